@@ -1,0 +1,60 @@
+"""A nonlinear state space model: noise in the dynamics and in the data (Meyer and Christensen 2000)."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import pymc as pm
+
+from dynzoo.arguments import check_choice
+from dynzoo.filters.grid import GRID
+from dynzoo.latent import build_latent
+from dynzoo.plan import plan_map
+from dynzoo.systems import Map
+
+
+def meyer_christensen(
+    system: Map,
+    y: Any,
+    *,
+    priors: Mapping[str, Any] | None = None,
+    family: str = "normal",
+    method: str = "auto",
+    covariates: Any = None,
+) -> pm.Model:
+    """The posterior of a map with both noises.
+
+    ::
+
+        x[k+1] ~ Normal(step(x[k]), tau)
+        y[k]   ~ Normal(observe(x[k]), sigma)
+
+    Parameters
+    ----------
+    system, y, family, covariates
+        As for `berliner`.
+    priors
+        Replaces the default priors of the parameters, of ``sigma``, of ``tau`` and of the first
+        states. A number fixes the value.
+    method
+        ``"grid"`` integrates the states out, for a map with one state. ``"latent"`` samples every
+        state, and mixes slowly when ``tau`` is small. ``"auto"`` takes the first wherever it applies.
+
+    Returns
+    -------
+    pymc.Model
+        The enclosing model if there is one, or else a new one.
+
+    Examples
+    --------
+    >>> import dynzoo as dz
+    >>> model = dz.models.meyer_christensen(dz.systems.quadratic, [0.3, 0.8, -0.3])
+    >>> round(dz.log_likelihood(model, {"a": 1.85, "tau": 0.05, "sigma": 0.1}), 2)
+    0.39
+    """
+    check_choice(method, "method", ["auto", "grid", "latent"])
+    plan = plan_map(system, y, priors, family, covariates, noises=["sigma", "tau"])
+    if method == "grid" and len(system.states) > 1:
+        raise ValueError('method="grid" needs a map with one state. Use method="latent".')
+    if method == "latent" or len(system.states) > 1:
+        return build_latent(plan)
+    return plan.build("MeyerChristensen", GRID, integrate_first_state=plan.can_integrate_first_state)

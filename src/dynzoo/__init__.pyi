@@ -1,0 +1,23 @@
+from . import models, plots, priors, systems
+from .fitting import ConvergenceWarning, fit
+from .likelihood import log_likelihood
+from .simulation import EscapeError, simulate
+from .smoothing import smooth
+from .study import concentration
+from .systems import Linear, Map
+
+__all__ = [
+    "ConvergenceWarning",
+    "EscapeError",
+    "Linear",
+    "Map",
+    "concentration",
+    "fit",
+    "log_likelihood",
+    "models",
+    "plots",
+    "priors",
+    "simulate",
+    "smooth",
+    "systems",
+]

@@ -1,0 +1,1 @@
+"""Filters integrate the states out. `contract` says what each of them offers."""

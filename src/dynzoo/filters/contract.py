@@ -1,0 +1,149 @@
+"""What every filter offers, and how its kernels are called.
+
+A filter integrates the states out of one series. Each of its operations is a kernel with the same
+signature::
+
+    kernel(theta, y, inputs, table, accuracy, seed, out) -> float
+
+theta : (size,)
+    Every number that the likelihood depends on, in an order that the filter states.
+y : (rows, columns)
+    The data. NaN is missing. Its first rows are a series too, which is how samplers add data.
+inputs : (rows, 1 + covariates)
+    Each row's time since the first, then its covariates. A regime is a covariate like any other.
+table : (any, 2)
+    Constants that may change without compiling, such as the first state's prior.
+accuracy
+    0 is good enough to steer a sampler, and each level is tighter. Exact filters ignore it.
+seed
+    For the operations that draw.
+out : (any,)
+    Receives the operation's result, row by row.
+
+=================  ===========================  ==============================================
+Operation          Returns                      Writes to ``out``
+=================  ===========================  ==============================================
+``likelihood``     log p(y | theta)             its gradient, if ``out`` is not empty
+``terms``          the same                     (rows,) log p(y[k] | y[:k], theta)
+``draw``           a finite number on success   (rows, states) from p(states | y, theta)
+``simulate``       the rows before any escape   (rows, columns + states) from the model
+=================  ===========================  ==============================================
+
+A likelihood of -inf says that the data are impossible, and NaN that the filter could not tell.
+A kernel sees one series: several series, each with its own length and theta, are several calls.
+"""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Literal
+
+import llvmlite.binding
+import numba
+import numpy as np
+
+from dynzoo.jit import Array, Compiled, c_function, specialise
+
+type Operation = Literal["likelihood", "terms", "draw", "simulate"]
+
+# What a model's own logp uses, and the tightest level that is tried.
+DEFAULT_ACCURACY, MAX_ACCURACY = 1, 4
+MAX_SEED = 2**31  # Numba's generator takes 32 bits, and a batch counts up from its seed
+
+# Arrays cross as addresses, so that callers link to a kernel by name and never compile it again.
+SIGNATURE = numba.void(*[numba.intp] * 15)
+_ENTRY = """
+def entry(count, theta, size, y, rows, columns, inputs, width, table, length,
+          accuracy, seed, values, out, room):
+    thetas = carray(pointer(theta, np.float64), (count, size))
+    results = carray(pointer(out, np.float64), (count, room))
+    for i in range(count):
+        pointer(values, np.float64)[i] = kernel(
+            thetas[i],
+            carray(pointer(y, np.float64), (rows, columns)),
+            carray(pointer(inputs, np.float64), (rows, width)),
+            carray(pointer(table, np.float64), (length, 2)),
+            accuracy, seed + i, results[i],
+        )
+"""
+
+_loaded: dict[str, Any] = {}
+
+
+@dataclass(frozen=True)
+class Method:
+    """A way to integrate the states out: its kernels, and what a sampler should know of it."""
+
+    name: str
+    likelihood: Callable[..., float]
+    terms: Callable[..., float]
+    draw: Callable[..., float]
+    simulate: Callable[..., float]
+    exact: bool
+    differentiable: bool
+
+
+@dataclass(frozen=True, eq=False)
+class Filter:
+    """A method applied to a system. `system.blanks` fills in the method's kernels."""
+
+    method: Method
+    system: Any
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {"method": self.method, "system": self.system}
+
+    @cached_property
+    def _kernels(self) -> dict[Operation, Compiled]:
+        return {}
+
+    @property
+    def key(self) -> str:
+        """Equal for filters that compute the same thing."""
+        return self.kernel("likelihood").key
+
+    def kernel(self, operation: Operation) -> Compiled:
+        """An operation with its blanks filled, not yet compiled."""
+        if operation not in self._kernels:
+            blanks: Mapping[str, Any] = self.system.blanks | {"likelihood": self.method.likelihood}
+            self._kernels[operation] = specialise(getattr(self.method, operation), blanks)
+        return self._kernels[operation]
+
+    def load(self, operation: Operation) -> str:
+        """Compile an operation if need be, and return the name under which it can be linked."""
+        kernel = self.kernel(operation)
+        symbol = f"dynzoo_{kernel.key}"
+        if symbol not in _loaded:
+            scope = {"kernel": kernel.function}
+            entry = _loaded.setdefault(
+                symbol, c_function(_ENTRY, "entry", scope, SIGNATURE, kernel.key)
+            )
+            llvmlite.binding.add_symbol(symbol, entry.address)
+        return symbol
+
+    def run(
+        self,
+        operation: Operation,
+        thetas: Array,
+        data: tuple[Array, Array, Array],
+        *,
+        room: int = 0,
+        accuracy: int = DEFAULT_ACCURACY,
+        seed: int = 0,
+    ) -> tuple[Array, Array]:
+        """Run an operation for each row of `thetas` on `(y, inputs, table)`, without the GIL.
+
+        Returns the values `(count,)` and what was written `(count, room)`.
+        """
+        thetas, y, inputs, table = (np.ascontiguousarray(a, dtype=float) for a in (thetas, *data))
+        if len(inputs) < len(y):
+            raise ValueError(f"The model was built for {len(inputs)} rows, but y has {len(y)}.")
+        values, out = np.empty(len(thetas)), np.zeros((len(thetas), room))
+        _loaded[self.load(operation)].ctypes(
+            *(len(thetas), thetas.ctypes.data, thetas.shape[1]),
+            *(y.ctypes.data, *y.shape),
+            *(inputs.ctypes.data, inputs.shape[1]),
+            *(table.ctypes.data, len(table)),
+            *(accuracy, seed, values.ctypes.data, out.ctypes.data, room),
+        )
+        return values, out

@@ -1,0 +1,133 @@
+"""Fit a model, and return a result that says whether it can be trusted."""
+
+import warnings
+from concurrent.futures import ThreadPoolExecutor
+from importlib.metadata import version
+
+import numpy as np
+import pandas as pd
+import pymc as pm
+import xarray as xr
+from loky import cpu_count
+
+from dynzoo.arguments import Seed, check_count
+from dynzoo.graphs import value_of
+from dynzoo.progress import progress_bar
+from dynzoo.sampling.posterior import Posterior
+from dynzoo.sampling.strategy import Outcome, sample_posterior
+
+FORMAT_VERSION = 1
+MIN_DRAWS = 20
+
+
+class ConvergenceWarning(UserWarning):
+    """Every sampler was tried, and the result still fails a check."""
+
+
+def fit(
+    model: pm.Model,
+    *,
+    draws: int = 1000,
+    chains: int = 4,
+    cores: int | None = None,
+    random_seed: Seed = None,
+    progressbar: bool = True,
+) -> xr.DataTree:
+    """Sample a model's posterior.
+
+    It takes NUTS where the likelihood has a gradient and one mode, and otherwise SMC that adds the
+    data in stages. It checks the draws, and tries harder by itself when a check fails.
+
+    Parameters
+    ----------
+    model
+        A model that a factory built or added to.
+    draws, chains
+        The size of the result. Chains are independent under both samplers.
+    cores
+        How many to use; by default all. The result does not depend on it.
+    random_seed
+        An integer or a NumPy Generator.
+    progressbar
+        Whether to show one.
+
+    Returns
+    -------
+    xarray.DataTree
+        With the groups ``posterior``, ``sample_stats`` and ``observed_data``. Its attribute
+        ``converged`` is 1 if every check passed, and ``problems`` names those that did not.
+
+    Warns
+    -----
+    ConvergenceWarning
+        If the last attempt still fails a check.
+
+    Examples
+    --------
+    >>> import dynzoo as dz
+    >>> data = dz.simulate(dz.systems.quadratic, {"a": 1.85, "sigma": 0.1}, n=200, random_seed=1)
+    >>> model = dz.models.berliner(dz.systems.quadratic, data["y"])
+    >>> idata = dz.fit(model, random_seed=1, progressbar=False)
+    >>> idata.attrs["converged"], round(idata.posterior["a"].mean().item(), 2)
+    (1, 1.85)
+    """
+    shape = check_count(chains, "chains"), check_count(draws, "draws", MIN_DRAWS)
+    cores = cpu_count() if cores is None else check_count(cores, "cores")
+    rng = np.random.default_rng(random_seed)
+    threads = ThreadPoolExecutor(cores)
+    try:
+        posterior = Posterior(model, threads if cores > 1 else None)
+        with progress_bar(progressbar) as announce, np.errstate(invalid="ignore"):
+            outcome = sample_posterior(posterior, shape, cores, rng, announce)
+    finally:
+        threads.shutdown(cancel_futures=True)
+    if outcome.problems:
+        warnings.warn(
+            f"Do not trust this fit: {'; '.join(outcome.problems)}. The model may not suit the "
+            "data, or the data may not determine its parameters.",
+            ConvergenceWarning,
+            stacklevel=2,
+        )
+    return _as_tree(posterior, outcome)
+
+
+def _as_tree(posterior: Posterior, outcome: Outcome) -> xr.DataTree:
+    model, sample = posterior.model, outcome.sample
+    sample_dims = ("chain", "draw")
+    observed = {each.name: value_of(model.rvs_to_values[each]) for each in model.observed_RVs}
+    groups = {
+        "posterior": _dataset(model, posterior.natural(sample.positions), sample_dims),
+        "sample_stats": _dataset(model, sample.stats, sample_dims),
+        "observed_data": _dataset(model, observed, ()),
+    }
+    attrs = {
+        "format_version": FORMAT_VERSION,
+        "dynzoo_version": version("dynzoo"),
+        "model": model.str_repr(),
+        "method": ", ".join(term.filter.method.name for term in posterior.terms) or "latent",
+        "sampler": sample.sampler,
+        "converged": int(not outcome.problems),
+        "problems": "; ".join(outcome.problems),
+        "attempts": "\n".join(outcome.history),
+        "r_hat": outcome.verdict.r_hat,
+        "ess": outcome.verdict.ess,
+        "divergences": outcome.verdict.divergences,
+    }
+    if correction := outcome.correction:
+        attrs |= {
+            "accuracy": outcome.accuracy + correction.reweighted,
+            "filter_error": correction.error,
+            "pareto_k": correction.pareto_k,
+        }
+    return xr.DataTree.from_dict({"/": xr.Dataset(attrs=attrs), **groups})
+
+
+def _dataset(model: pm.Model, arrays: dict[str, np.ndarray], leading: tuple[str, ...]) -> xr.Dataset:
+    variables, coords = {}, {}
+    for name, array in arrays.items():
+        named = [*leading, *model.named_vars_to_dims.get(name, ()), *[None] * array.ndim]
+        dims = [dim or f"{name}_dim_{axis - len(leading)}" for axis, dim in enumerate(named[: array.ndim])]
+        variables[name] = dims, array
+        for dim, size in zip(dims, array.shape, strict=True):
+            coords[dim] = pd.Index(model.coords.get(dim) or np.arange(size))
+    return xr.Dataset(variables, coords)

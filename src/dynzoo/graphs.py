@@ -1,0 +1,51 @@
+"""Evaluate small PyTensor graphs with NumPy, where compiling would cost more than it saves."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+import pymc as pm
+import pytensor
+import pytensor.tensor as pt
+from pytensor.graph import graph_replace, rewrite_graph, vectorize_graph
+
+NUMPY = "FAST_COMPILE"
+# This rewrite is for sparse matrices, yet merely trying it searches for a BLAS and warns of none.
+BLAS_SEARCH = "local_usmm"
+
+
+def batched(
+    inputs: Sequence[Any], outputs: Sequence[Any], fixed: Sequence[Any] = ()
+) -> Callable[..., list[np.ndarray]]:
+    """A function of `(count, *inputs, *fixed)` whose inputs and outputs gain a leading axis."""
+    stacked = [pt.tensor(dtype=each.dtype, shape=(None, *each.type.shape)) for each in inputs]
+    plain = [each.type() for each in (*inputs, *fixed)]
+    graphs = graph_replace(list(outputs), dict(zip([*inputs, *fixed], plain, strict=True)), strict=False)
+    # A prior's invalid parameter is to give -inf for that one row, not an error for them all.
+    graphs = rewrite_graph(graphs, include=["local_check_parameter_to_ninf_switch"], clone=True)
+    graphs = vectorize_graph(graphs, dict(zip(plain, stacked, strict=False)))
+    function = pytensor.function(
+        [*stacked, *plain[len(inputs) :]], graphs, mode=NUMPY, on_unused_input="ignore"
+    )
+
+    def evaluate(count: int, *values: Any) -> list[np.ndarray]:
+        with np.errstate(all="ignore"):
+            results = function(*values)
+        return [
+            np.broadcast_to(result, (count, *result.shape[result.ndim - output.ndim :]))
+            for result, output in zip(results, outputs, strict=True)
+        ]
+
+    return evaluate
+
+
+def draw(variables: Sequence[Any], count: int, seed: Any) -> list[np.ndarray]:
+    """`count` joint draws, along a leading axis."""
+    with np.errstate(all="ignore"):
+        values = pm.draw(list(variables), draws=count, random_seed=seed, mode=NUMPY)
+    return [value if count > 1 else value[None] for value in values]
+
+
+def value_of(data: Any) -> np.ndarray:
+    """The present value of a shared variable, a constant or a graph of those."""
+    return data.get_value() if hasattr(data, "get_value") else data.eval(mode=NUMPY)

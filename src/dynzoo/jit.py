@@ -1,0 +1,169 @@
+"""Turn plain Python kernels into machine code for one system, once, and keep it on disk.
+
+A kernel is an ordinary function marked with `routine`, `inline` or `allocating`. Where it needs
+something of the system, such as the map or the number of states, it names a module-level `blank`.
+`specialise` copies the kernel and everything that it calls, with the blanks filled in, so that the
+compiler sees the map's arithmetic and every loop bound.
+"""
+
+import hashlib
+import inspect
+import threading
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+from types import FunctionType
+from typing import Any
+
+import numba
+import numpy as np
+import pytensor
+from filelock import FileLock
+from numba.core import cgutils
+from numba.extending import intrinsic
+from numba.np.arrayobj import populate_array
+from pytensor.link.numba.cache import NUMBA_CACHE_PATH, compile_numba_function_src
+
+type Array = np.ndarray[Any, np.dtype[np.float64]]
+
+# NaN marks missing data and -inf an impossible orbit, so only fused multiply-adds are allowed.
+OPTIONS = {"error_model": "numpy", "fastmath": {"contract"}}
+INTERNAL = OPTIONS | {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+# Numba's cache finds a function's module by name, so generated functions borrow this one.
+MODULE = {"__name__": __name__}
+
+_compiling = threading.RLock()
+
+
+@dataclass(frozen=True)
+class _Blank:
+    name: str
+
+
+@dataclass(frozen=True)
+class Compiled:
+    """A Numba function that fills a blank, with a key that changes whenever its code does."""
+
+    function: Any
+    key: str
+
+    def __repr__(self) -> str:
+        return self.key
+
+
+def blank(name: str) -> Any:
+    """Stand for a constant or a function that `specialise` fills in."""
+    return _Blank(name)
+
+
+def allocating[F: Callable[..., Any]](function: F) -> F:
+    """Mark a kernel function that creates arrays."""
+    function.__dict__["jit"] = INTERNAL | {"_nrt": True}
+    return function
+
+
+def routine[F: Callable[..., Any]](function: F) -> F:
+    """Mark a kernel function that creates no array, and so need not count references to any."""
+    function.__dict__["jit"] = INTERNAL | {"_nrt": False}
+    return function
+
+
+def inline[F: Callable[..., Any]](function: F) -> F:
+    """Mark a small `routine` that belongs inside its caller's loop."""
+    function.__dict__["jit"] = INTERNAL | {"_nrt": False, "forceinline": True}
+    return function
+
+
+@intrinsic(prefer_literal=True)
+def stack_zeros(_typing: Any, size: Any) -> Any:
+    """A vector of a constant `size` on the stack. Unlike the heap's, it can live in registers."""
+    if not isinstance(size, numba.types.IntegerLiteral):
+        return None
+    vector, length = numba.float64[::1], size.literal_value
+
+    def generate(context: Any, builder: Any, _signature: Any, _arguments: Any) -> Any:
+        data = cgutils.alloca_once(builder, context.get_data_type(vector.dtype), max(length, 1))
+        cgutils.memset(builder, data, cgutils.intp_t(8 * length), 0)
+        array, eight = context.make_array(vector)(context, builder), cgutils.intp_t(8)
+        populate_array(array, data, [cgutils.intp_t(length)], [eight], eight, meminfo=None)
+        return array._getvalue()
+
+    return vector(size), generate
+
+
+@intrinsic
+def pointer(_typing: Any, address: Any, dtype: Any) -> Any:
+    """Read an integer as the address of values of this NumPy type."""
+    typed = numba.types.CPointer(dtype.instance_type)
+
+    def generate(context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
+        return builder.inttoptr(arguments[0], context.get_value_type(typed))
+
+    return typed(address, dtype), generate
+
+
+@allocating
+def with_room(table: Array, rows: int) -> Array:
+    """`table` itself if it has this many rows, or else a longer copy."""
+    if rows <= len(table):
+        return table
+    longer = np.empty((2 * rows, table.shape[1]))
+    for i in range(len(table)):
+        for j in range(table.shape[1]):
+            longer[i, j] = table[i, j]
+    return longer
+
+
+def specialise(kernel: Callable[..., Any], blanks: Mapping[str, Any]) -> Compiled:
+    """Fill the blanks of a kernel and of all that it calls. Nothing is compiled until it is used."""
+    copies: dict[Any, Any] = {}
+    ingredients = {source_digest(__file__)}
+
+    def fill(value: Any) -> Any:
+        if isinstance(value, _Blank):
+            filled = blanks[value.name]
+            if isinstance(filled, FunctionType):
+                ingredients.add(f"{value.name}={filled.__module__}.{filled.__name__}")
+            else:
+                ingredients.add(f"{value.name}={filled!r}")
+            return fill(filled)
+        if isinstance(value, Compiled):
+            return value.function
+        if not (isinstance(value, FunctionType) and "jit" in value.__dict__):
+            return value
+        if value not in copies:
+            ingredients.add(source_digest(inspect.getfile(value)))
+            used = value.__globals__.keys() & {"__name__", *value.__code__.co_names}
+            scope = {name: fill(value.__globals__[name]) for name in used}
+            copy = FunctionType(value.__code__, scope, value.__name__)
+            copies[value] = numba.njit(copy, **value.__dict__["jit"])
+        return copies[value]
+
+    function = fill(kernel)
+    return Compiled(function, digest(kernel.__module__, kernel.__name__, *sorted(ingredients)))
+
+
+def c_function(source: str, name: str, scope: dict[str, Any], signature: Any, key: str | None) -> Any:
+    """Compile the function `name` of `source` as a C callback, or load it from PyTensor's cache.
+
+    The source may use `np`, `carray` and `pointer`. `key` identifies `scope`; None caches nothing.
+    """
+    name_on_disk = digest(key, source, numba.__version__, pytensor.__version__)
+    scope = scope | MODULE | {"np": np, "carray": numba.carray, "pointer": pointer}
+    function = compile_numba_function_src(source, name, scope, cache_key=name_on_disk)
+    # Workers that start together wait for the first to compile, then read its result.
+    with _compiling, FileLock(NUMBA_CACHE_PATH / f"{name}-{name_on_disk}.lock"):
+        cache = key is not None and pytensor.config.numba__cache
+        return numba.cfunc(signature, cache=cache, **OPTIONS)(function)
+
+
+def digest(*parts: object) -> str:
+    """A short stable name for the printed form of `parts`."""
+    return hashlib.sha256(repr(parts).encode()).hexdigest()[:32]
+
+
+@cache
+def source_digest(path: str) -> str:
+    """Changes when the file does, so that an edited kernel is never read from the cache."""
+    return digest(Path(path).read_bytes())

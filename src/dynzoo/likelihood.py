@@ -1,0 +1,126 @@
+"""Evaluate a model's filters at given parameter values."""
+
+import warnings
+from collections.abc import Callable, Mapping
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pymc as pm
+import xarray as xr
+from pytensor.graph.traversal import ancestors
+
+from dynzoo import graphs
+from dynzoo.arguments import check_finite, check_known
+from dynzoo.distribution import Term, find_terms
+from dynzoo.filters.contract import DEFAULT_ACCURACY, MAX_ACCURACY
+from dynzoo.jit import Array
+
+AGREEMENT = 0.002  # in nats: two levels of accuracy this close are taken to have converged
+TOLERABLE = 0.05
+
+
+def log_likelihood(model: pm.Model, params: Mapping[str, Any], *, pointwise: bool = False) -> Any:
+    """log p(y | params) with all its constants, and with the states integrated out.
+
+    An approximate filter is tightened until its answer stops changing.
+
+    Parameters
+    ----------
+    model
+        A model that a factory built or added to. The terms of several series are summed.
+    params
+        A value for each free parameter, on its natural scale.
+    pointwise
+        Return log p(y[k] | y[:k], params) for each row with data instead. These sum to the total.
+
+    Returns
+    -------
+    float, or xarray.DataArray over ``time`` if `pointwise`
+
+    Examples
+    --------
+    >>> import dynzoo as dz
+    >>> model = dz.models.linear_gaussian(dz.systems.ar1, [1.0], priors={"sigma": 0})
+    >>> round(dz.log_likelihood(model, {"phi": 0.6, "tau": 0.8}), 6)
+    -1.418939
+    """
+    terms = filtered_terms(model, only_one=pointwise)
+    if not isinstance(params, Mapping):
+        raise TypeError(f"params must be a dict from names to numbers, not {params!r}.")
+    check_known(params, "params", [variable.name for variable in model.free_RVs])
+    values = {name: check_finite(value, name)[None] for name, value in params.items()}
+    thetas = [thetas_at(model, term, values, 1) for term in terms]
+    totals, accuracies = zip(*map(_converged, terms, thetas), strict=True)
+    if not pointwise:
+        return float(sum(totals))
+    (term,), y = terms, terms[0].data[0]
+    each = term.filter.run("terms", thetas[0], term.data, room=len(y), accuracy=accuracies[0])[1][0]
+    if not np.isfinite(totals[0]):
+        raise ValueError(f"The data have no finite likelihood at {dict(params)}, and so no terms.")
+    seen = ~np.isnan(y).all(axis=1)
+    return xr.DataArray(each[seen], {"time": times_of(model, term)[seen]}, name="log_likelihood")
+
+
+def filtered_terms(model: pm.Model, only_one: bool = False) -> list[Term]:
+    """The model's filtered series, of which there must be some."""
+    terms = find_terms(model)
+    if not terms:
+        raise ValueError(
+            'This model has no series whose states are integrated out. With method="latent" the '
+            'states are in the posterior, as "path".'
+        )
+    if only_one and len(terms) > 1:
+        raise ValueError("This model has several series. Pass the submodel that holds one of them.")
+    return terms
+
+
+def times_of(model: pm.Model, term: Term) -> pd.Index:
+    """The time coordinate of a series."""
+    return pd.Index(model.coords[model.named_vars_to_dims[term.variable.name][0]])
+
+
+def thetas_at(model: pm.Model, term: Term, values: Mapping[str, Array], count: int) -> Array:
+    """Theta `(count, size)` from `count` values of each free variable that it depends on."""
+    needed, function = _theta_function(term.theta, tuple(model.root.free_RVs))
+    if absent := [variable.name for variable in needed if variable.name not in values]:
+        raise ValueError(f"The likelihood needs a value for {absent}.")
+    arguments = []
+    for variable in needed:
+        value, shape = values[variable.name], variable.type.shape
+        if value.ndim == 1 and None not in shape:
+            value = np.broadcast_to(value.reshape(-1, *[1] * len(shape)), (count, *shape))
+        if value.ndim != 1 + len(shape) or not all(b in (a, None) for a, b in zip(value.shape[1:], shape, strict=True)):
+            raise ValueError(f"{variable.name} must have the shape {shape}, not {value.shape[1:]}.")
+        arguments.append(value.astype(variable.dtype))
+    return function(count, *arguments)[0]
+
+
+@lru_cache(maxsize=8)
+def _theta_function(theta: Any, free: tuple[Any, ...]) -> tuple[list[Any], Callable[..., Any]]:
+    used = set(ancestors([theta], blockers=free))
+    needed = [variable for variable in free if variable in used]
+    return needed, graphs.batched(needed, [theta])
+
+
+def _converged(term: Term, theta: Array) -> tuple[float, int]:
+    """A term's log-likelihood, and the accuracy that it took."""
+    before = np.nan
+    for accuracy in range(DEFAULT_ACCURACY, MAX_ACCURACY + 1):
+        value = float(term.filter.run("likelihood", theta, term.data, accuracy=accuracy)[0][0])
+        change, before = abs(value - before), value
+        if term.filter.method.exact or change < AGREEMENT:
+            return value, accuracy
+    if np.isnan(value):
+        raise ValueError(
+            f"The {term.filter.method.name} filter cannot follow this map at these values: it has "
+            "too many turning points or jumps, or spreads over too wide a range."
+        )
+    if change > TOLERABLE:
+        warnings.warn(
+            f"The log-likelihood still changed by {change:.2g} at the filter's tightest accuracy.",
+            RuntimeWarning,
+            stacklevel=3,
+        )
+    return value, MAX_ACCURACY

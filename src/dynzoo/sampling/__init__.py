@@ -1,0 +1,1 @@
+"""The samplers behind `fit`, and the checks on what they return."""

@@ -1,0 +1,51 @@
+"""Decide with ArviZ's diagnostics whether a sample can be trusted."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from arviz_stats.base import array_stats
+
+from dynzoo.jit import Array
+from dynzoo.sampling.posterior import Sample
+
+R_HAT_LIMIT = 1.01
+ESS_PER_CHAIN = 100
+EVIDENCE_SPREAD = 1.0  # nats between chains, beyond which they have found different things
+
+
+@dataclass(frozen=True)
+class Verdict:
+    r_hat: float  # the largest over the unknowns
+    ess: float  # the smallest bulk effective sample size
+    divergences: int
+    problems: list[str]
+
+
+def mixing(values: Array) -> tuple[Array, Array]:
+    """R-hat and the bulk ESS of `(chains, draws, ...)`. A lone chain is cut in two."""
+    if len(values) == 1:
+        half = values.shape[1] // 2
+        values = values[0, : 2 * half].reshape(2, half, *values.shape[2:])
+    with np.errstate(all="ignore"):
+        axes = {"chain_axis": 0, "draw_axis": 1}
+        return array_stats.rhat(values, **axes), array_stats.ess(values, **axes)
+
+
+def judge(sample: Sample) -> Verdict:
+    """Check the unconstrained draws, whose ranks are those of the variables themselves."""
+    chains, draws, _ = sample.positions.shape
+    r_hats, sizes = mixing(sample.positions)
+    r_hat, ess = float(np.max(r_hats)), float(np.min(sizes))
+    divergences = int(np.sum(sample.stats.get("diverging", 0)))
+    # Short chains exceed 1.01 by chance even when their draws are independent.
+    limit, needed = max(R_HAT_LIMIT, 1 + 4 / draws), chains * min(ESS_PER_CHAIN, draws / 5)
+    problems = []
+    if not r_hat < limit:
+        problems.append(f"the chains disagree (R-hat {r_hat:.3f})")
+    if not ess >= needed:
+        problems.append(f"there are too few effective draws ({ess:.0f})")
+    if divergences:
+        problems.append(f"{divergences} draws diverged")
+    if (spread := np.ptp(sample.stats.get("log_marginal_likelihood", 0.0))) > EVIDENCE_SPREAD:
+        problems.append(f"the chains' log evidences differ by {spread:.1f}")
+    return Verdict(r_hat, ess, divergences, problems)

@@ -1,0 +1,138 @@
+"""A PyMC model as the samplers see it: a density over flat, unconstrained positions."""
+
+import ctypes
+from concurrent.futures import Executor
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import pymc as pm
+from pymc.initial_point import make_initial_point_expression
+
+from dynzoo import graphs
+from dynzoo.distribution import find_terms
+from dynzoo.jit import Array
+from dynzoo.sampling.program import program_for
+
+CHUNK = 16  # positions for a thread at a time: few enough to balance the load and to obey Ctrl-C
+SMALL_BATCH = 20_000  # positions times rows below which threads cost more than they save
+
+
+@dataclass(frozen=True)
+class Sample:
+    """What a sampler returns."""
+
+    sampler: str
+    positions: Array  # (chains, draws, size)
+    stats: dict[str, np.ndarray] = field(default_factory=dict)  # each (chains,) or (chains, draws)
+
+
+class Posterior:
+    """The prior, the filters' likelihood and the model's other terms, kept apart."""
+
+    def __init__(self, model: pm.Model, threads: Executor | None = None) -> None:
+        self.terms = find_terms(model)
+        if not model.free_RVs:
+            raise ValueError("Every parameter of this model is fixed, so there is nothing to fit.")
+        if discrete := [each.name for each in model.discrete_value_vars]:
+            raise ValueError(f"fit cannot sample the discrete variables {discrete}. Use pm.sample.")
+        self.model, self._threads = model, threads
+        expression = make_initial_point_expression(
+            free_rvs=model.free_RVs,
+            rvs_to_transforms=model.rvs_to_transforms,
+            initval_strategies=model.rvs_to_initial_values,
+            return_transformed=True,
+        )
+        values = graphs.draw(expression, 1, 0)
+        self.initial = _flatten(values)[0]
+        self.size = len(self.initial)
+        self.rows = max((len(term.data[0]) for term in self.terms), default=0)
+        self._shapes = tuple(value.shape[1:] for value in values)
+        self._program, shared = program_for(model, self._shapes)
+        self._shared = [each.get_value(borrow=True) for each in shared]
+
+    @property
+    def exact(self) -> bool:
+        """Whether the accuracy makes no difference."""
+        return all(term.filter.method.exact for term in self.terms)
+
+    @property
+    def differentiable(self) -> bool:
+        filters = all(term.filter.method.differentiable for term in self.terms)
+        return filters and self._program.density is not None
+
+    def draw_prior(self, count: int, rng: np.random.Generator) -> Array:
+        """Positions `(count, size)` from the prior, or around its centre if it is improper."""
+        free = []
+        for variable in self.model.free_RVs:
+            transform = self.model.rvs_to_transforms[variable]
+            free.append(transform.forward(variable, *variable.owner.inputs) if transform else variable)
+        try:
+            return _flatten(graphs.draw(free, count, rng))
+        except NotImplementedError:
+            return self.initial + rng.standard_cauchy((count, self.size))
+
+    def parts(self, positions: Array) -> tuple[Array, Array, list[Array]]:
+        """The log prior with its Jacobian, the other terms' sum, and each filter's thetas."""
+        prior, others, *thetas = self._program.parts(len(positions), *self._split(positions), *self._shared)
+        return finite_or_impossible(prior), finite_or_impossible(others), thetas
+
+    def filtered(self, thetas: list[Array], rows: int, accuracy: int) -> Array:
+        """The log-likelihood of the first `rows` rows of every series. NaN is passed on."""
+
+        def evaluate(chunk: slice) -> Array:
+            return sum(
+                term.filter.run("likelihood", theta[chunk], (term.data[0][:rows], *term.data[1:]), accuracy=accuracy)[0]
+                for term, theta in zip(self.terms, thetas, strict=True)
+            )  # type: ignore[return-value]
+
+        count = len(thetas[0])
+        if count * rows < SMALL_BATCH:
+            return evaluate(slice(None))
+        chunks = [slice(start, start + CHUNK) for start in range(0, count, CHUNK)]
+        return np.concatenate(list((self._threads.map if self._threads else map)(evaluate, chunks)))
+
+    def natural(self, positions: Array) -> dict[str, np.ndarray]:
+        """The free variables and the deterministics at `(chains, draws, size)` positions."""
+        flat = positions.reshape(-1, self.size)
+        values = self._program.natural(len(flat), *self._split(flat), *self._shared)
+        return {
+            variable.name: np.array(value).reshape(*positions.shape[:2], *value.shape[1:])
+            for variable, value in zip(self.model.free_RVs + self.model.deterministics, values, strict=True)
+        }
+
+    def density(self, accuracy: int, centre: Array, root: Array) -> "Density":
+        """The whole log density in z, where position = centre + root @ z. An empty root is 1."""
+        assert self._program.density is not None
+        callback, sources = self._program.density
+        data = [self._shared[each] if isinstance(each, int) else each.get_value() for each in sources]
+        return Density(callback, [centre, root, np.int64(accuracy), *data])
+
+    def _split(self, positions: Array) -> list[Array]:
+        ends = np.cumsum([int(np.prod(shape)) for shape in self._shapes])
+        parts = np.split(positions, ends[:-1], axis=1)
+        return [part.reshape(len(part), *shape) for part, shape in zip(parts, self._shapes, strict=True)]
+
+
+class Density:
+    """A compiled log density and gradient, bound to its arguments. nutpie calls it without Python."""
+
+    def __init__(self, callback: Any, arguments: list[Any]) -> None:
+        self.callback = callback
+        self._arguments = [np.array(each, order="C") for each in arguments]
+        self.header = np.array([x for each in self._arguments for x in (each.ctypes.data, *each.shape)], np.int64)
+        self._call = ctypes.CFUNCTYPE(ctypes.c_int64, *[ctypes.c_size_t] * 5)(callback.address)
+
+    def __call__(self, z: Array) -> tuple[float, Array]:
+        z, out = np.ascontiguousarray(z, dtype=float), np.zeros(len(z) + 1)
+        failed = self._call(len(z), z.ctypes.data, out.ctypes.data + 8, out.ctypes.data, self.header.ctypes.data)
+        return (-np.inf, np.zeros(len(z))) if failed else (out[0], out[1:])
+
+
+def finite_or_impossible(log_densities: Array) -> Array:
+    """A sampler must not move to a position whose density is NaN or infinite."""
+    return np.where(np.isfinite(log_densities), log_densities, -np.inf)
+
+
+def _flatten(values: list[np.ndarray]) -> Array:
+    return np.hstack([value.reshape(len(value), -1) for value in values]).astype(float)

@@ -1,0 +1,64 @@
+"""Proposals that one half of a population makes for the other half.
+
+Posteriors of chaotic systems have cliffs, spikes and separate modes, at scales that no single
+covariance describes. Both proposals take their scales from the particles themselves.
+"""
+
+import numpy as np
+from scipy.linalg import solve_triangular
+from scipy.special import gammaln
+
+from dynzoo.jit import Array
+from dynzoo.sampling.start import covariance_root
+
+FREEDOM = 4.0  # of the Student t kernels, whose tails reach modes that have few particles
+NEIGHBOURS = 6  # centres that a kernel should cover
+MAX_CENTRES = 256
+
+
+class KernelMixture:
+    """A Student t on each particle, as wide as its neighbours are far, and one over them all."""
+
+    def __init__(self, particles: Array) -> None:
+        particles = particles[:: -(-len(particles) // MAX_CENTRES)]
+        size = particles.shape[1]
+        self._mean, self._root = particles.mean(axis=0), covariance_root(particles)
+        unique, counts = np.unique(particles, axis=0, return_counts=True)
+        centres, total = self._whiten(unique), len(unique)
+        span = int(np.clip(total * (NEIGHBOURS / total) ** (1 / size), 1, max(total // 2, 1)))
+        ranks = centres.argsort(axis=0).argsort(axis=0)
+        first = np.clip(ranks - span // 2, 0, max(total - 1 - span, 0))
+        ordered = np.sort(centres, axis=0)
+        ends = [np.take_along_axis(ordered, np.minimum(first + k, total - 1), 0) for k in (0, span)]
+        widths = np.maximum(0.4 * (ends[1] - ends[0]), 1e-9)
+        # Local kernels thin out as the dimension grows, and the overall one takes their place.
+        overall = min(0.08 * size, 0.9)
+        self._centres = np.vstack([centres, np.zeros(size)])
+        self._widths = np.vstack([widths, np.ones(size)])
+        self._weights = np.append((1 - overall) * counts / counts.sum(), overall)
+
+    def _whiten(self, points: Array) -> Array:
+        return solve_triangular(self._root, (points - self._mean).T, lower=True, check_finite=False).T
+
+    def draw(self, count: int, rng: np.random.Generator) -> Array:
+        chosen = rng.choice(len(self._weights), count, p=self._weights)
+        noise = rng.standard_normal((count, len(self._mean)))
+        noise /= np.sqrt(rng.chisquare(FREEDOM, (count, 1)) / FREEDOM)
+        return self._mean + (self._centres[chosen] + self._widths[chosen] * noise) @ self._root.T
+
+    def log_density(self, points: Array) -> Array:
+        size, whitened = len(self._mean), self._whiten(points)
+        spread = np.ones((len(points), len(self._weights)))
+        for values, centres, widths in zip(whitened.T, self._centres.T, self._widths.T, strict=True):
+            spread += ((values[:, None] - centres) / widths) ** 2 / FREEDOM
+        heights = self._weights / self._widths.prod(axis=1)
+        constant = gammaln((FREEDOM + size) / 2) - gammaln(FREEDOM / 2)
+        constant -= size / 2 * np.log(FREEDOM * np.pi) + np.log(np.diag(self._root)).sum()
+        return constant + np.log(spread ** (-(FREEDOM + size) / 2) @ heights + 1e-300)
+
+
+def differential_steps(particles: Array, count: int, rng: np.random.Generator) -> Array:
+    """Symmetric steps: differences of two particles, shortened by up to thirty times."""
+    pairs = particles[rng.integers(len(particles), size=(2, count))]
+    lengths = 10 ** rng.uniform(-1.5, 0.3, (count, 1)) / np.sqrt(particles.shape[1])
+    return lengths * (pairs[0] - pairs[1])

@@ -1,0 +1,98 @@
+"""Find where NUTS should start, and the posterior's rough shape there."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.optimize import minimize
+
+from dynzoo.jit import Array
+from dynzoo.sampling.posterior import Density, Posterior
+
+PRIOR_DRAWS = 48
+CLIMBS = 4  # from the best prior draws; as many again if they disagree
+MAX_SIZE = 60  # beyond this many unknowns, a mode says little about where the mass is
+NEGLIGIBLE = 12.0  # nats below the best at which another mode holds no mass worth finding
+SAME_MODE = 4.0  # squared standard deviations for each unknown
+WIDEST = 2.0  # a direction that the density leaves flat gets this many prior spreads
+JITTER = 0.05
+
+
+@dataclass(frozen=True)
+class Start:
+    """Chains start at centre + root @ (spread * Normal). An empty root stands for the identity."""
+
+    centre: Array
+    root: Array
+    spread: float
+    one_mode: bool = True
+
+
+def find_start(posterior: Posterior, accuracy: int, rng: np.random.Generator) -> Start | None:
+    """Climb from several prior draws and fit a Gaussian at the top. None if all are impossible.
+
+    The posterior has `one_mode` only if at least two climbs reach that top, and none finds a rival.
+    """
+    if not posterior.terms or posterior.size > MAX_SIZE:
+        return Start(posterior.initial, np.empty((0, 0)), JITTER)
+    draws = posterior.draw_prior(PRIOR_DRAWS, rng)
+    draws = np.vstack([posterior.initial, draws[np.isfinite(draws).all(axis=1)]])
+    scale = np.subtract(*np.quantile(draws, [0.84, 0.16], axis=0)) / 2
+    scale = np.where(scale > 0, scale, 1.0)
+    density = posterior.density(accuracy, posterior.initial, np.diag(scale))
+    draws = (draws - posterior.initial) / scale
+    heights = np.array([density(z)[0] for z in draws])
+    order = np.argsort(-heights)[: min(2 * CLIMBS, np.isfinite(heights).sum())]
+    if not len(order):
+        return None
+    tops: list[tuple[float, Array]] = []
+    for batch in (order[:CLIMBS], order[CLIMBS:]):
+        tops = sorted(tops + [_climb(density, draws[i]) for i in batch], key=lambda top: -top[0])
+        height, best = tops[0]
+        root = _gaussian_root(density, best)
+        distances = np.array([np.sum(np.linalg.solve(root, z - best) ** 2) for _, z in tops])
+        same = distances < SAME_MODE * posterior.size
+        rivals = ~same & (np.array([each for each, _ in tops]) > height - NEGLIGIBLE)
+        if same.all():
+            break
+    one_mode = same.sum() >= 2 and not rivals.any()
+    return Start(posterior.initial + scale * best, scale[:, None] * root, 1.0, bool(one_mode))
+
+
+def start_from(positions: Array) -> Start:
+    """The mean and covariance of an earlier run, or only its mean if it has many unknowns."""
+    flat = positions.reshape(-1, positions.shape[-1])
+    if flat.shape[1] > MAX_SIZE:
+        return Start(flat[-1], np.empty((0, 0)), JITTER)
+    return Start(flat.mean(axis=0), covariance_root(flat), 1.0)
+
+
+def covariance_root(points: Array) -> Array:
+    """A lower triangular root of the points' covariance, of full rank even if they are few."""
+    centred = points - points.mean(axis=0)
+    cov = centred.T @ centred / len(points)
+    floor = 1e-10 * np.diag(cov) + (1e-14 * np.abs(points).max(axis=0)) ** 2 + 1e-300
+    return np.linalg.cholesky(cov + np.diag(floor))
+
+
+def _climb(density: Density, z: Array) -> tuple[float, Array]:
+    first = density(z)[0]
+
+    def cost(z: Array) -> tuple[float, Array]:
+        value, gradient = density(z)
+        # A finite wall lets the line search step back, where an infinite one would end it.
+        return (-value if np.isfinite(value) else 10 * abs(first) + 1e3), -gradient
+
+    result = minimize(cost, z, jac=True, method="L-BFGS-B", options={"ftol": 1e-9, "maxfun": 300 + 20 * len(z)})
+    return density(result.x)[0], result.x
+
+
+def _gaussian_root(density: Density, z: Array) -> Array:
+    """Difference the gradient, in steps that are rescaled twice to a third of what they find."""
+    root = 3e-3 * np.eye(len(z))
+    for _ in range(3):
+        rises = np.array([density(z - step)[1] - density(z + step)[1] for step in root.T / 3])
+        precision = 1.5 * rises @ root
+        values, vectors = np.linalg.eigh(0.5 * (precision + precision.T))
+        root = root @ vectors
+        root /= np.maximum(np.sqrt(np.abs(values)), np.linalg.norm(root, axis=0) / WIDEST)
+    return root

@@ -1,0 +1,87 @@
+"""Choose a sampler, and try harder for as long as the checks fail and something is left to try."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from dynzoo.sampling.checks import Verdict, judge
+from dynzoo.sampling.correction import Correction, correct
+from dynzoo.progress import Report
+from dynzoo.sampling.nuts import run_nuts
+from dynzoo.sampling.posterior import Posterior, Sample
+from dynzoo.sampling.smc import ImpossibleData, run_smc
+from dynzoo.sampling.start import find_start, start_from
+
+MAX_STEERING_ACCURACY = 2  # each level costs about four times the last
+MAX_SMC_SIZE = 20  # unknowns beyond which NUTS, however badly it mixes, does better
+HOPELESS_R_HAT = 1.1  # chains this far apart are in different modes, which NUTS will not leave
+
+
+@dataclass(frozen=True)
+class Outcome:
+    sample: Sample
+    verdict: Verdict
+    correction: Correction | None
+    accuracy: int
+    history: list[str]
+
+    @property
+    def problems(self) -> list[str]:
+        if self.correction is None or self.correction.succeeded:
+            return self.verdict.problems
+        change = f"{self.correction.error:.2g}"
+        return [*self.verdict.problems, f"a tighter filter changes the log-likelihood by {change}"]
+
+
+def sample_posterior(
+    posterior: Posterior,
+    shape: tuple[int, int],
+    cores: int,
+    rng: np.random.Generator,
+    announce: Callable[[str], Report | None],
+) -> Outcome:
+    """The first outcome without problems, or else the last."""
+    announce("Compiling")
+    for term in posterior.terms:
+        term.filter.load("likelihood")
+    start = find_start(posterior, 0, rng) if posterior.differentiable else None
+    smc = [("smc", 0), ("smc", 1)]
+    if start is None:
+        plan = smc
+    elif posterior.terms and posterior.size <= MAX_SMC_SIZE:
+        plan = [("nuts", 0), ("nuts", 1), *smc] if start.one_mode else smc
+    else:
+        plan = [("nuts", 0), ("nuts", 1), ("nuts", 2)]
+
+    accuracy, history = 0, []
+    while True:
+        sampler, effort = plan[0]
+        can_tighten = not posterior.exact and accuracy < MAX_STEERING_ACCURACY
+        name = sampler.upper() + f" (effort {effort}, accuracy {accuracy})" * bool(history)
+        report = announce(name)
+        try:
+            if start is not None and sampler == "nuts":
+                sample = run_nuts(posterior, start, shape, effort, accuracy, cores, rng, report)
+            else:
+                sample = run_smc(posterior, shape, effort, accuracy, rng, report)
+        except ImpossibleData:
+            if not can_tighten:
+                raise
+            history.append(f"{name}: the filter lost the data")
+            accuracy += 1
+            continue
+        correction = None if posterior.exact else correct(posterior, sample, accuracy, rng)
+        sample = correction.sample if correction else sample
+        outcome = Outcome(sample, judge(sample), correction, accuracy, history)
+        history.append(f"{name}: {'; '.join(outcome.problems) or 'passed'}")
+        if correction and not correction.succeeded and can_tighten:
+            accuracy += 1
+            continue
+        plan = plan[1:]
+        if outcome.verdict.r_hat > HOPELESS_R_HAT and smc[0] in plan:
+            plan = smc
+        if not (outcome.verdict.problems and plan):
+            return outcome
+        if sampler == "nuts":
+            start = start_from(sample.positions)

@@ -1,0 +1,111 @@
+"""Place the rows of a series on the even steps of a map, so that skipped times become gaps."""
+
+import numpy as np
+import pandas as pd
+
+ON_GRID = 0.02  # in steps: how far a time written with few digits may lie from its place
+RAREST_STEP = 0.1  # a shortest gap that is rarer than this is a slip, not the step
+BUSINESS_WEEKS = 4  # without a weekend row in this many weeks, weekends are not steps
+SHORTEST_MONTH = pd.Timedelta(days=25)
+
+
+def as_times(index: pd.Index) -> pd.Index:
+    """Numbers, dates without a time zone (netCDF has none), or else plain labels."""
+    if isinstance(index, pd.MultiIndex):
+        raise ValueError("y has a MultiIndex. Select one series, indexed by its times alone.")
+    if index.hasnans:
+        raise ValueError(f"Row {int(np.argmax(index.isna()))} of y has no time. Drop it or fill it in.")
+    if isinstance(index, pd.PeriodIndex):
+        index = index.to_timestamp()
+    elif index.inferred_type in ("date", "datetime", "string"):
+        dates = pd.to_datetime(index, format="ISO8601", errors="coerce")
+        numbers = pd.to_numeric(index.astype(str), errors="coerce")
+        index = next((each for each in (numbers, dates) if not each.hasnans), index)
+    if isinstance(index, pd.DatetimeIndex) and index.tz is not None:
+        # Daily rows follow the wall clock through daylight saving, and finer ones do not.
+        local = index.tz_localize(None)
+        index = local if (local - local.normalize()).nunique() == 1 else index.tz_convert(None)
+    if index.has_duplicates:
+        raise ValueError(
+            f"The time {index[index.duplicated()][0]} occurs twice in y. Keep one row for each "
+            "time, or pass y.to_numpy() to take the rows as consecutive steps."
+        )
+    return index.infer_objects()
+
+
+def is_ordered(times: pd.Index) -> bool:
+    """Whether the index holds times, as opposed to labels whose order is the rows' own."""
+    return times.dtype.kind in "iufMm"
+
+
+def steps_of(times: pd.Index) -> np.ndarray:
+    """The step number of each of these sorted times, from 0."""
+    if len(times) < 2 or not is_ordered(times) or getattr(times, "freq", None) is not None:
+        return np.arange(len(times))
+    gaps = np.diff(_clock(times))
+    if gaps.min() > 0:
+        shortest = gaps < (1 + 10 * ON_GRID) * gaps.min()
+        counts = gaps / gaps[shortest].mean()
+        whole = np.rint(counts)
+        if np.abs(counts - whole).max() <= ON_GRID and shortest.mean() >= RAREST_STEP:
+            return np.concatenate([[0], np.cumsum(whole)]).astype(np.int64)
+    gaps = times[1:] - times[:-1]
+    raise ValueError(
+        f"The times of y are not evenly spaced: most are {pd.Series(gaps).mode()[0]} apart, but "
+        f"{times[gaps.argmin()]} and the next are {gaps.min()} apart, and the longest gap is "
+        f"{gaps.max()}. Reindex y to even steps with NaN in the gaps, or pass y.to_numpy() to "
+        "take the rows as consecutive steps."
+    )
+
+
+def fill_times(times: pd.Index, steps: np.ndarray) -> pd.Index:
+    """A time for every step: the given ones, and the skipped ones between them."""
+    every = np.arange(steps[-1] + 1)
+    if len(every) == len(times):
+        return times
+    before = np.searchsorted(steps, every, side="right") - 1
+    ahead, start = every - steps[before], times[before]
+    if isinstance(times, pd.DatetimeIndex):
+        if _is_monthly(times):
+            months = ahead * (np.ptp(_months(times)) // steps[-1])
+            moved = pd.DatetimeIndex(
+                [t + pd.DateOffset(months=int(m)) for t, m in zip(start, months, strict=True)]
+            )
+            return moved + pd.offsets.MonthEnd(0) if times.is_month_end.all() else moved
+        if _is_business_daily(times):
+            days = _days(start)
+            return start + (np.busday_offset(days, ahead) - days)
+    span = times[-1] - times[0]
+    return start + ahead * (span / steps[-1] if times.dtype.kind == "f" else span // steps[-1])
+
+
+def _clock(times: pd.Index) -> np.ndarray:
+    """The times as numbers: months, working days, or else the time since the first."""
+    if isinstance(times, pd.DatetimeIndex):
+        if _is_monthly(times):
+            return _months(times)
+        if _is_business_daily(times):
+            return np.busday_count(_days(times)[0], _days(times))
+    return np.asarray(times - times[0]).astype(float)
+
+
+def _months(times: pd.DatetimeIndex) -> np.ndarray:
+    return np.asarray(12 * times.year + times.month)
+
+
+def _days(times: pd.Index) -> np.ndarray:
+    return times.to_numpy().astype("datetime64[D]")
+
+
+def _is_monthly(times: pd.DatetimeIndex) -> bool:
+    """Months, quarters and years keep to about the same place in the month."""
+    same_place = min(np.ptp(times.day), np.ptp(times.days_in_month - times.day)) <= 4
+    return bool(same_place and (times[1:] - times[:-1]).min() >= SHORTEST_MONTH)
+
+
+def _is_business_daily(times: pd.DatetimeIndex) -> bool:
+    return bool(
+        (times[1:] - times[:-1]).min() == pd.Timedelta(days=1)
+        and times.dayofweek.max() < 5
+        and times[-1] - times[0] >= pd.Timedelta(weeks=BUSINESS_WEEKS)
+    )
