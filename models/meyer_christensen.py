@@ -57,4 +57,6 @@ def meyer_christensen(
         raise ValueError('method="grid" needs a map with one state. Use method="latent".')
     if method == "latent" or len(system.states) > 1:
         return build_latent(plan)
-    return plan.build("MeyerChristensen", GRID, integrate_first_state=plan.can_integrate_first_state)
+    return plan.build(
+        "MeyerChristensen", GRID, integrate_first_state=plan.can_integrate_first_state
+    )

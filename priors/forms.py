@@ -75,15 +75,24 @@ def as_prior(given: Any, name: str, scale: Any, model: pm.Model | None) -> Prior
 def check_shape(prior: Prior, name: str, shape: tuple[int, ...]) -> None:
     """A prior has its parameter's shape, or is one number's and applies to each entry."""
     given = prior.value.shape if prior.form == "fixed" else prior.value.type.shape
-    if given and (len(given) != len(shape) or not all(a in (b, None) for a, b in zip(given, shape, strict=True))):
-        raise ValueError(f"The prior of {name} has the shape {given}, but {name} has the shape {shape}.")
+    if given and (
+        len(given) != len(shape)
+        or not all(a in (b, None) for a, b in zip(given, shape, strict=True))
+    ):
+        raise ValueError(
+            f"The prior of {name} has the shape {given}, but {name} has the shape {shape}."
+        )
 
 
 def check_noise(prior: Prior, name: str, zero_advice: str | None) -> None:
     """A standard deviation is not negative, nor fixed at 0 if there is advice against that."""
     if prior.form == "fixed":
         least = prior.value.min()
-    elif prior.stands_alone and pm.distributions.transforms._default_transform(prior.value.owner.op, prior.value) is not pm.distributions.transforms.log:
+    elif (
+        prior.stands_alone
+        and pm.distributions.transforms._default_transform(prior.value.owner.op, prior.value)
+        is not pm.distributions.transforms.log
+    ):
         least = draws_of(prior.value, SIGN_CHECK_DRAWS, 0).min()
     else:
         return
@@ -109,7 +118,9 @@ def first_value(given: Any, name: str, rng: np.random.Generator) -> np.ndarray:
     prior = as_prior(given, name, 1.0, None)
     value = prior.value if prior.form == "fixed" else draws_of(prior.value, 1, rng)[0]
     if np.isnan(value).any():
-        raise ValueError(f"The prior of {name} cannot be drawn from. Give {name} a value in params.")
+        raise ValueError(
+            f"The prior of {name} cannot be drawn from. Give {name} a value in params."
+        )
     return value
 
 

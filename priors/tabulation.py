@@ -67,4 +67,7 @@ def _tail(log_density: Callable[[Array], Array], start: float, step: float) -> A
         trials = np.linspace(inside, outside, 65)
         edge = max(int(np.argmin(np.isfinite(log_density(trials)))), 1)
         inside, outside = trials[edge - 1], trials[edge]
-    return np.append(points[: last + 1], 0.0 if inside * outside <= 0 and np.isfinite(log_density(np.zeros(1))[0]) else inside)
+    return np.append(
+        points[: last + 1],
+        0.0 if inside * outside <= 0 and np.isfinite(log_density(np.zeros(1))[0]) else inside,
+    )

@@ -102,7 +102,9 @@ def _call_from_numba(op: KernelOp, node: Apply, **_: Any) -> tuple[Any, str]:
 def log_density(filter: Filter, theta: Any, y: Any, inputs: Any, table: Any, accuracy: Any) -> Any:
     """The graph of log p(y | theta)."""
     room = theta.type.shape[0] if filter.method.differentiable else 0
-    return Likelihood(filter)(theta, y if y.ndim == 2 else y[:, None], inputs, table, accuracy, 0, room)[0]
+    return Likelihood(filter)(
+        theta, y if y.ndim == 2 else y[:, None], inputs, table, accuracy, 0, room
+    )[0]
 
 
 class SeriesRV(SymbolicRandomVariable):
@@ -129,7 +131,9 @@ class SeriesRV(SymbolicRandomVariable):
         series = drawn.reshape((rows, width))[part]
         shape = "(m)" if series.ndim == 1 else "(m,p)"
         op = cls(
-            variables, [next_rng, series], extended_signature=f"[rng],(k),(n,c),(r,s)->[rng],{shape}"
+            variables,
+            [next_rng, series],
+            extended_signature=f"[rng],(k),(n,c),(r,s)->[rng],{shape}",
         )
         op.filter = filter
         return op(*outer)
@@ -173,8 +177,13 @@ def add_filtered(
     """Add the observed variable `y`, which the model prints as `label`."""
     columns = len(series.columns)
     part = (slice(None), slice(columns) if columns > 1 else 0)
-    variable = FilteredRV.build(filter, theta, pytensor.shared(series.inputs), pytensor.shared(table), part)
-    variable.owner.op._print_name = (label, rf"\text{{{label.replace('_', r'\_').replace('~', r'$\sim$')}}}")
+    variable = FilteredRV.build(
+        filter, theta, pytensor.shared(series.inputs), pytensor.shared(table), part
+    )
+    variable.owner.op._print_name = (
+        label,
+        rf"\text{{{label.replace('_', r'\_').replace('~', r'$\sim$')}}}",
+    )
     add_observed(model, variable, series)
 
 

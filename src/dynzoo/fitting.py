@@ -122,11 +122,16 @@ def _as_tree(posterior: Posterior, outcome: Outcome) -> xr.DataTree:
     return xr.DataTree.from_dict({"/": xr.Dataset(attrs=attrs), **groups})
 
 
-def _dataset(model: pm.Model, arrays: dict[str, np.ndarray], leading: tuple[str, ...]) -> xr.Dataset:
+def _dataset(
+    model: pm.Model, arrays: dict[str, np.ndarray], leading: tuple[str, ...]
+) -> xr.Dataset:
     variables, coords = {}, {}
     for name, array in arrays.items():
         named = [*leading, *model.named_vars_to_dims.get(name, ()), *[None] * array.ndim]
-        dims = [dim or f"{name}_dim_{axis - len(leading)}" for axis, dim in enumerate(named[: array.ndim])]
+        dims = [
+            dim or f"{name}_dim_{axis - len(leading)}"
+            for axis, dim in enumerate(named[: array.ndim])
+        ]
         variables[name] = dims, array
         for dim, size in zip(dims, array.shape, strict=True):
             coords[dim] = pd.Index(model.coords.get(dim) or np.arange(size))

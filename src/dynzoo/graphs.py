@@ -20,7 +20,9 @@ def batched(
     """A function of `(count, *inputs, *fixed)` whose inputs and outputs gain a leading axis."""
     stacked = [pt.tensor(dtype=each.dtype, shape=(None, *each.type.shape)) for each in inputs]
     plain = [each.type() for each in (*inputs, *fixed)]
-    graphs = graph_replace(list(outputs), dict(zip([*inputs, *fixed], plain, strict=True)), strict=False)
+    graphs = graph_replace(
+        list(outputs), dict(zip([*inputs, *fixed], plain, strict=True)), strict=False
+    )
     # A prior's invalid parameter is to give -inf for that one row, not an error for them all.
     graphs = rewrite_graph(graphs, include=["local_check_parameter_to_ninf_switch"], clone=True)
     graphs = vectorize_graph(graphs, dict(zip(plain, stacked, strict=False)))

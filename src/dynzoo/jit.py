@@ -144,7 +144,9 @@ def specialise(kernel: Callable[..., Any], blanks: Mapping[str, Any]) -> Compile
     return Compiled(function, digest(kernel.__module__, kernel.__name__, *sorted(ingredients)))
 
 
-def c_function(source: str, name: str, scope: dict[str, Any], signature: Any, key: str | None) -> Any:
+def c_function(
+    source: str, name: str, scope: dict[str, Any], signature: Any, key: str | None
+) -> Any:
     """Compile the function `name` of `source` as a C callback, or load it from PyTensor's cache.
 
     The source may use `np`, `carray` and `pointer`. `key` identifies `scope`; None caches nothing.

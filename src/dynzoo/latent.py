@@ -25,7 +25,9 @@ class PathRV(SeriesRV):
 
 
 @_logprob.register(PathRV)
-def _path_logprob(op: PathRV, values: list[Any], _rng: Any, theta: Any, inputs: Any, *_: Any, **__: Any) -> Any:
+def _path_logprob(
+    op: PathRV, values: list[Any], _rng: Any, theta: Any, inputs: Any, *_: Any, **__: Any
+) -> Any:
     system, (path,) = op.filter.system, values
     count = len(system.states)
     before = pt.concatenate([theta[None, -count:], path[:-1]])
@@ -49,7 +51,10 @@ def build_latent(plan: Plan) -> pm.Model:
     columns, count = len(series.columns), len(system.states)
     later = (slice(1, None), slice(columns, None))
     path = PathRV.build(Filter(DIRECT, system), theta, inputs, pt.constant(np.empty((0, 2))), later)
-    coords = {model.name_for("later_time"): series.times[1:], model.name_for("state"): list(system.states)}
+    coords = {
+        model.name_for("later_time"): series.times[1:],
+        model.name_for("state"): list(system.states),
+    }
     model.add_coords(coords)
     model.register_rv(path, "path", dims=tuple(coords), initval=_guess(system, series.values))
     states = pt.concatenate([theta[None, -count:], path])

@@ -91,7 +91,9 @@ def thetas_at(model: pm.Model, term: Term, values: Mapping[str, Array], count: i
         value, shape = values[variable.name], variable.type.shape
         if value.ndim == 1 and None not in shape:
             value = np.broadcast_to(value.reshape(-1, *[1] * len(shape)), (count, *shape))
-        if value.ndim != 1 + len(shape) or not all(b in (a, None) for a, b in zip(value.shape[1:], shape, strict=True)):
+        if value.ndim != 1 + len(shape) or not all(
+            b in (a, None) for a, b in zip(value.shape[1:], shape, strict=True)
+        ):
             raise ValueError(f"{variable.name} must have the shape {shape}, not {value.shape[1:]}.")
         arguments.append(value.astype(variable.dtype))
     return function(count, *arguments)[0]

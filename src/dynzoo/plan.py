@@ -78,12 +78,19 @@ class Plan:
         else:
             theta = self.system.theta(values, self.initial)
             notes.append(f"initial = {' '.join(str(self.initial).split())}")
-        add_filtered(model, filter, theta, self.series, table, f"{title}[{', '.join([method.name, *notes])}]")
+        add_filtered(
+            model, filter, theta, self.series, table, f"{title}[{', '.join([method.name, *notes])}]"
+        )
         return model
 
 
 def plan_map(
-    system: Map, y: Any, priors: Mapping[str, Any] | None, family: str, covariates: Any, noises: list[str]
+    system: Map,
+    y: Any,
+    priors: Mapping[str, Any] | None,
+    family: str,
+    covariates: Any,
+    noises: list[str],
 ) -> Plan:
     """Check the arguments of a factory for maps that has these `noises`."""
     if not isinstance(system, Map):
@@ -103,17 +110,23 @@ def plan_map(
     return Plan(system, series, chosen, shapes, coords)
 
 
-def plan_linear(system: Linear, y: Any, priors: Mapping[str, Any] | None, initial: Initial | None) -> Plan:
+def plan_linear(
+    system: Linear, y: Any, priors: Mapping[str, Any] | None, initial: Initial | None
+) -> Plan:
     """Check the arguments of a factory for linear systems."""
     if not isinstance(system, Linear):
-        advice = " A Map goes to dynzoo.models.berliner or meyer_christensen." * isinstance(system, Map)
+        advice = " A Map goes to dynzoo.models.berliner or meyer_christensen." * isinstance(
+            system, Map
+        )
         raise TypeError(f"system must be a Linear, not {system!r}.{advice}")
     initial = system.initial if initial is None else initial
     first_state(initial, system.size)
     series = as_series(y, system.columns)
     check_rows(len(series.values), MAX_TAPE // (system.size + len(system.columns)) ** 2)
     if isinstance(priors, Mapping) and (states := set(priors) & set(system.state_names)):
-        raise ValueError(f"A linear system's first state {sorted(states)} is set by initial=(mean, cov), not by priors.")
+        raise ValueError(
+            f"A linear system's first state {sorted(states)} is set by initial=(mean, cov), not by priors."
+        )
     shapes = {name: symbol.type.shape for name, symbol in system.symbols.items()}
     plan = Plan(system, series, _choose(system.params, priors, series, {}, shapes, {}), shapes)
     with pm.Model(model=None) as trial:

@@ -107,7 +107,9 @@ def _checked_values(system: Map | Linear, params: Mapping[str, Any]) -> dict[str
         raise TypeError(f"system must be a Map or a Linear, not {system!r}.")
     if not isinstance(params, Mapping):
         raise TypeError(f"params must be a dict from names to numbers, not {params!r}.")
-    known = [*system.params, *NOISES, *system.states] if isinstance(system, Map) else [*system.params]
+    known = (
+        [*system.params, *NOISES, *system.states] if isinstance(system, Map) else [*system.params]
+    )
     check_known(params, "params", known)
     values = {name: np.zeros(()) for name in NOISES if name in known}
     values |= {name: check_finite(value, name) for name, value in params.items()}

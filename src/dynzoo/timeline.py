@@ -14,7 +14,9 @@ def as_times(index: pd.Index) -> pd.Index:
     if isinstance(index, pd.MultiIndex):
         raise ValueError("y has a MultiIndex. Select one series, indexed by its times alone.")
     if index.hasnans:
-        raise ValueError(f"Row {int(np.argmax(index.isna()))} of y has no time. Drop it or fill it in.")
+        raise ValueError(
+            f"Row {int(np.argmax(index.isna()))} of y has no time. Drop it or fill it in."
+        )
     if isinstance(index, pd.PeriodIndex):
         index = index.to_timestamp()
     elif index.inferred_type in ("date", "datetime", "string"):

@@ -31,7 +31,9 @@ def find_quantiles(theta: Array, y: Array, inputs: Array, branches: Array, sampl
             samples[count + k] = x
             x, slope = step_and_slope(x, read_row(theta, y, inputs, k % len(y)))
             stretch *= abs(slope)
-            if not abs(x) < math.inf or (k == TRIAL_STEPS - 1 and math.log(stretch) > BROAD_CHAOS * k):
+            if not abs(x) < math.inf or (
+                k == TRIAL_STEPS - 1 and math.log(stretch) > BROAD_CHAOS * k
+            ):
                 break
         else:
             count += length

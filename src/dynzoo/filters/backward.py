@@ -87,7 +87,7 @@ def tolerances(accuracy: int, rows: int, domain: Domain) -> Tolerances:
     width = min(domain[1] - domain[0], domain[4] - domain[3])
     return Tolerances(
         18.0 * 1.8**accuracy,
-        tighten * 0.1 / (rows + 30.0),
+        tighten * 0.015 / (rows + 30.0),
         tighten * 1e-2,
         0.2 * 0.4**accuracy,
         tighten**0.7 * 10.0 / (rows + 200.0),
@@ -115,7 +115,9 @@ def relax(tol: Tolerances, slack: float) -> Tolerances:
 
 
 @inline
-def importance(x: float, half: float, row: Row, tol: Tolerances, quantiles: Array) -> tuple[float, float]:
+def importance(
+    x: float, half: float, row: Row, tol: Tolerances, quantiles: Array
+) -> tuple[float, float]:
     """The WEIGHT and SHARPNESS of a cell."""
     density = mean_density(quantiles, x, half) if len(quantiles) else 0.0
     weight = 1.0 + density * tol.width
@@ -158,7 +160,9 @@ def lay_panels(
             value = log_fit((x,), row) - shift
             if parent[HALF] < math.inf:
                 moved = step_and_slope(min(max(x, span[0]), span[1]), row)[0]
-                moved = min(max(moved, parent[CENTRE] - parent[HALF]), parent[CENTRE] + parent[HALF])
+                moved = min(
+                    max(moved, parent[CENTRE] - parent[HALF]), parent[CENTRE] + parent[HALF]
+                )
                 value += log_height(parent, moved)
             values[node], peak = value, max(peak, value)
         error, bulge = interpolate(cell, values)
@@ -188,7 +192,13 @@ def lay_panels(
 
 @routine
 def pull_back(
-    old: Array, branches: Array, row: Row, shift: float, tol: Tolerances, quantiles: Array, cells: Array
+    old: Array,
+    branches: Array,
+    row: Row,
+    shift: float,
+    tol: Tolerances,
+    quantiles: Array,
+    cells: Array,
 ) -> tuple[int, float]:
     """One step back, with the cells kept in order. Returns as `lay_panels` does."""
     count, dropped = 0, -math.inf
@@ -210,7 +220,10 @@ def pull_back(
                     shrink = 1.0 / abs(slope)
                     log_weight = log_fit((x,), row) - shift
                     narrow = max(half * shrink, tol.finest)
-                    if log_weight < -tol.depth - 2.0 * SURPRISE and narrow**2 * sharpness(x, row, True) < 0.1:
+                    if (
+                        log_weight < -tol.depth - 2.0 * SURPRISE
+                        and narrow**2 * sharpness(x, row, True) < 0.1
+                    ):
                         dropped = max(dropped, log_weight)
                         continue
                     mass = parent[MASS] * shrink * math.exp(log_weight)
@@ -310,9 +323,7 @@ def advance(
 
 
 @allocating
-def run(
-    theta: Array, y: Array, inputs: Array, table: Array, accuracy: int, orbit: Array
-) -> float:
+def run(theta: Array, y: Array, inputs: Array, table: Array, accuracy: int, orbit: Array) -> float:
     """The log-likelihood. If `orbit` is not empty, it receives a draw of the states."""
     rows, drawing = len(y), len(orbit) > 0
     log_scale = log_peaks(theta, y)
@@ -337,7 +348,13 @@ def run(
             found = find_branches(row, domain, branches)
         tol = relax(strict, slack)
         size, total, shift = advance(
-            cells[:count], branches[: max(found, 0)], row, (domain[0], domain[1]), tol, quantiles, laid
+            cells[:count],
+            branches[: max(found, 0)],
+            row,
+            (domain[0], domain[1]),
+            tol,
+            quantiles,
+            laid,
         )
         if found < 0 or slack > 1e30:
             return math.nan
@@ -353,7 +370,9 @@ def run(
         count = thin(laid[:size], total, tol, cells, drawing)
         if count == 0:
             return -math.inf
-        slack = slack * 2.0 * (count / tol.budget) ** 2 if count > tol.budget else max(0.8 * slack, 1.0)
+        slack = (
+            slack * 2.0 * (count / tol.budget) ** 2 if count > tol.budget else max(0.8 * slack, 1.0)
+        )
         log_scale += shift + math.log(total)
         if drawing:
             history = remember(history, starts, k, cells[:count])

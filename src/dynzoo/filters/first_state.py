@@ -42,5 +42,7 @@ def draw_first_state(table: Array) -> float:
         total += mass
         if np.random.random() * total < mass:
             u = np.random.random()
-            drawn = table[segment, 0] + width * (math.log1p(u * rise * growth) / rise if rise else u)
+            drawn = table[segment, 0] + width * (
+                math.log1p(u * rise * growth) / rise if rise else u
+            )
     return drawn

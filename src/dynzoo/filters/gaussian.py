@@ -36,7 +36,13 @@ def transform(loading: Array, cov: Array, rows: int, size: int, product: Array, 
 
 @inline
 def transform_adjoint(
-    loading: Array, cov: Array, rows: int, size: int, product: Array, by_out: Array, by_loading: Array
+    loading: Array,
+    cov: Array,
+    rows: int,
+    size: int,
+    product: Array,
+    by_out: Array,
+    by_loading: Array,
 ) -> None:
     """Add to `by_loading`, then leave the gradient in cov in the corner of `by_out`."""
     for i in range(rows):
@@ -82,7 +88,14 @@ def keep_diffuse(joint: Array, scales: Array, size: int, out: Array) -> bool:
 
 @inline
 def condition(
-    cov: Array, diffuse: Array, is_diffuse: bool, i: int, size: int, floor: float, gain: Array, excess: Array
+    cov: Array,
+    diffuse: Array,
+    is_diffuse: bool,
+    i: int,
+    size: int,
+    floor: float,
+    gain: Array,
+    excess: Array,
 ) -> tuple[int, float]:
     """Condition on coordinate i. The mean is to move by `gain` times the innovation.
 

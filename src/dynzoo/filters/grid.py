@@ -89,7 +89,9 @@ def tolerances(accuracy: int) -> Tolerances:
 
 
 @routine
-def affordable_noises(spans: Array, noise: float, tau: float, tol: Tolerances) -> tuple[float, float]:
+def affordable_noises(
+    spans: Array, noise: float, tau: float, tol: Tolerances
+) -> tuple[float, float]:
     """The noise of the step out of this row, and of the step into it, within the budget."""
     length, stretched = 0.0, 0.0
     for i in range(len(spans)):
@@ -293,7 +295,10 @@ def run(
     domain, found = find_domain(theta, y, inputs, support, tau, 32.0 * 2**accuracy, branches)
     tol, scoring, drawing = tolerances(accuracy), len(gradient) > 0, len(orbit) > 0
     room = OVERFLOW * tol.budget + 2 * len(table)
-    spans, pieces = np.empty((room // 4, SPAN_FIELDS)), np.empty((room // 2 + len(table), SPAN_FIELDS))
+    spans, pieces = (
+        np.empty((room // 4, SPAN_FIELDS)),
+        np.empty((room // 2 + len(table), SPAN_FIELDS)),
+    )
     runs = np.empty((room, RUN_FIELDS))
     new = Grid(np.empty((room, RUN_FIELDS)), np.empty((room, 1 + THETA)))
     old = Grid(runs[:0], np.empty((room, 1 + THETA)))
@@ -341,7 +346,9 @@ def run(
                 shift = max(2.0 * too_high - tol.depth, 0.5 * (too_low + too_high))
         unit = heaviest(new, count) if k else total
         log_scale += shift + math.log(unit)
-        kept = prune(new.runs[:count], new.nodes, unit, tol.depth if k else 700.0, runs, 1 + THETA * scoring)
+        kept = prune(
+            new.runs[:count], new.nodes, unit, tol.depth if k else 700.0, runs, 1 + THETA * scoring
+        )
         old, new = Grid(runs[:kept], new.nodes), Grid(new.runs, old.nodes)
         noise = max(noise_in, 1e-12 * (domain[4] - domain[3]))
         if drawing:

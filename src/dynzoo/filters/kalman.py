@@ -40,7 +40,13 @@ from dynzoo.jit import Array, allocating, inline, routine, stack_zeros
 
 @inline
 def means_adjoint(
-    system: Matrices, tape: Tape, stretch: int, by_next: Array, by_gains: Array, squares: Array, by: Matrices
+    system: Matrices,
+    tape: Tape,
+    stretch: int,
+    by_next: Array,
+    by_gains: Array,
+    squares: Array,
+    by: Matrices,
 ) -> None:
     """Pull `by_next` back over a stretch, and sum what its gains and innovations contribute."""
     loading, gains, precisions = stack_zeros(LOADINGS), stack_zeros(GAINS), stack_zeros(COLUMNS)
@@ -99,7 +105,9 @@ def covariance_adjoint(
             for j in range(JOINT):
                 by_column[j] = 0.0
                 for k in range(JOINT):
-                    by_gains[column * JOINT + j] += 2.0 * by_cov[j, k] * tape.excesses[stretch, column, k]
+                    by_gains[column * JOINT + j] += (
+                        2.0 * by_cov[j, k] * tape.excesses[stretch, column, k]
+                    )
             condition_adjoint(by_cov, i, JOINT, gain, by_column, 0.0)
         for j in range(JOINT):
             by_column[j] = by_gains[column * JOINT + j] * inverse

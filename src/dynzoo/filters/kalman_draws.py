@@ -67,7 +67,9 @@ def draw(
                 value = out[k * STATES + i - JOINT] = mean[i] + spread * np.random.standard_normal()
             if math.isnan(value):
                 continue
-            kind, _ = condition(cov, diffuse, wide, i, size, 0.0 if wide else floors[i], gain, excess)
+            kind, _ = condition(
+                cov, diffuse, wide, i, size, 0.0 if wide else floors[i], gain, excess
+            )
             innovation = value - mean[i]
             for j in range(0 if kind == DEGENERATE else size):
                 mean[j] += gain[j] * innovation

@@ -103,7 +103,13 @@ def first_state(system: Matrices, start: int, mean: Array, cov: Array, diffuse: 
 
 @allocating
 def first_state_adjoint(
-    system: Matrices, start: int, mean: Array, cov: Array, by_mean: Array, by_cov: Array, by: Matrices
+    system: Matrices,
+    start: int,
+    mean: Array,
+    cov: Array,
+    by_mean: Array,
+    by_cov: Array,
+    by: Matrices,
 ) -> None:
     """Add the gradient that flows through the first state, whose law was `mean` and `cov`."""
     stationary = start == STATIONARY_START

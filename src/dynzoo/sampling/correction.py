@@ -14,6 +14,7 @@ PROBES = 128  # draws that are evaluated again first
 NEGLIGIBLE = 0.03  # the sd of log weights that would move a mean by at most this many posterior sds
 TOO_LARGE = 0.6  # the root mean square beyond which the tighter filter is in doubt too
 PARETO_LIMIT = 0.7
+FEWEST_FOR_TAIL = 25  # ArviZ fits the top fifth, and needs five values
 HARMLESS_SHARE = 0.8  # weights this even are safe, whatever shape their small tail has
 
 
@@ -26,7 +27,9 @@ class Correction:
     succeeded: bool
 
 
-def correct(posterior: Posterior, sample: Sample, accuracy: int, rng: np.random.Generator) -> Correction:
+def correct(
+    posterior: Posterior, sample: Sample, accuracy: int, rng: np.random.Generator
+) -> Correction:
     """Evaluate draws at the next accuracy, and resample each chain if that changes anything."""
     chains, _, size = sample.positions.shape
     flat = sample.positions.reshape(-1, size)
@@ -36,8 +39,7 @@ def correct(posterior: Posterior, sample: Sample, accuracy: int, rng: np.random.
         changes = _changes(posterior, flat, accuracy)
     if not np.isfinite(changes).all():
         return Correction(sample, np.inf, np.inf, False, False)
-    with np.errstate(all="ignore"):
-        pareto_k = float(array_stats.pareto_khat(changes[None], r_eff=1.0, tail="right", log_weights=True))
+    pareto_k = _pareto_k(changes)
     even = effective_share(changes) > HARMLESS_SHARE
     succeeded = _size(changes) < TOO_LARGE and (even or pareto_k < PARETO_LIMIT)
     stats, positions = dict(sample.stats), sample.positions
@@ -58,6 +60,15 @@ def _changes(posterior: Posterior, positions: Array, accuracy: int) -> Array:
     thetas = posterior.parts(unique)[2]
     coarse, fine = (posterior.filtered(thetas, posterior.rows, accuracy + k) for k in (0, 1))
     return (fine - coarse)[copies]
+
+
+def _pareto_k(log_weights: Array) -> float:
+    """The shape of the weights' tail. Copies of a draw would count as a tail of ties."""
+    weights = np.unique(np.exp(log_weights - log_weights.max()))
+    if len(weights) < FEWEST_FOR_TAIL:
+        return np.nan
+    with np.errstate(all="ignore"):
+        return float(array_stats.pareto_khat(weights[None], r_eff=1.0, tail="right"))
 
 
 def _size(changes: Array) -> float:

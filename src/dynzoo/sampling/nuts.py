@@ -88,7 +88,9 @@ def run_nuts(
 
     def kept(batches: list[Any], name: str, width: int = 1) -> np.ndarray:
         columns = [_as_numpy(batch.column(name)).reshape(-1, width) for batch in batches]
-        return np.stack([each[-draws * thin :] for each in columns]).reshape(chains, draws, thin, width)
+        return np.stack([each[-draws * thin :] for each in columns]).reshape(
+            chains, draws, thin, width
+        )
 
     z = kept(tables, "z", size)[:, :, -1]
     stats = {name: kept(stat_tables, name)[:, :, -1, 0] for name in STATS}

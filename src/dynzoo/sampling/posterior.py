@@ -66,7 +66,9 @@ class Posterior:
         free = []
         for variable in self.model.free_RVs:
             transform = self.model.rvs_to_transforms[variable]
-            free.append(transform.forward(variable, *variable.owner.inputs) if transform else variable)
+            free.append(
+                transform.forward(variable, *variable.owner.inputs) if transform else variable
+            )
         try:
             return _flatten(graphs.draw(free, count, rng))
         except NotImplementedError:
@@ -74,7 +76,9 @@ class Posterior:
 
     def parts(self, positions: Array) -> tuple[Array, Array, list[Array]]:
         """The log prior with its Jacobian, the other terms' sum, and each filter's thetas."""
-        prior, others, *thetas = self._program.parts(len(positions), *self._split(positions), *self._shared)
+        prior, others, *thetas = self._program.parts(
+            len(positions), *self._split(positions), *self._shared
+        )
         return finite_or_impossible(prior), finite_or_impossible(others), thetas
 
     def filtered(self, thetas: list[Array], rows: int, accuracy: int) -> Array:
@@ -82,7 +86,12 @@ class Posterior:
 
         def evaluate(chunk: slice) -> Array:
             return sum(
-                term.filter.run("likelihood", theta[chunk], (term.data[0][:rows], *term.data[1:]), accuracy=accuracy)[0]
+                term.filter.run(
+                    "likelihood",
+                    theta[chunk],
+                    (term.data[0][:rows], *term.data[1:]),
+                    accuracy=accuracy,
+                )[0]
                 for term, theta in zip(self.terms, thetas, strict=True)
             )  # type: ignore[return-value]
 
@@ -98,20 +107,26 @@ class Posterior:
         values = self._program.natural(len(flat), *self._split(flat), *self._shared)
         return {
             variable.name: np.array(value).reshape(*positions.shape[:2], *value.shape[1:])
-            for variable, value in zip(self.model.free_RVs + self.model.deterministics, values, strict=True)
+            for variable, value in zip(
+                self.model.free_RVs + self.model.deterministics, values, strict=True
+            )
         }
 
     def density(self, accuracy: int, centre: Array, root: Array) -> "Density":
         """The whole log density in z, where position = centre + root @ z. An empty root is 1."""
         assert self._program.density is not None
         callback, sources = self._program.density
-        data = [self._shared[each] if isinstance(each, int) else each.get_value() for each in sources]
+        data = [
+            self._shared[each] if isinstance(each, int) else each.get_value() for each in sources
+        ]
         return Density(callback, [centre, root, np.int64(accuracy), *data])
 
     def _split(self, positions: Array) -> list[Array]:
         ends = np.cumsum([int(np.prod(shape)) for shape in self._shapes])
         parts = np.split(positions, ends[:-1], axis=1)
-        return [part.reshape(len(part), *shape) for part, shape in zip(parts, self._shapes, strict=True)]
+        return [
+            part.reshape(len(part), *shape) for part, shape in zip(parts, self._shapes, strict=True)
+        ]
 
 
 class Density:
@@ -120,12 +135,16 @@ class Density:
     def __init__(self, callback: Any, arguments: list[Any]) -> None:
         self.callback = callback
         self._arguments = [np.array(each, order="C") for each in arguments]
-        self.header = np.array([x for each in self._arguments for x in (each.ctypes.data, *each.shape)], np.int64)
+        self.header = np.array(
+            [x for each in self._arguments for x in (each.ctypes.data, *each.shape)], np.int64
+        )
         self._call = ctypes.CFUNCTYPE(ctypes.c_int64, *[ctypes.c_size_t] * 5)(callback.address)
 
     def __call__(self, z: Array) -> tuple[float, Array]:
         z, out = np.ascontiguousarray(z, dtype=float), np.zeros(len(z) + 1)
-        failed = self._call(len(z), z.ctypes.data, out.ctypes.data + 8, out.ctypes.data, self.header.ctypes.data)
+        failed = self._call(
+            len(z), z.ctypes.data, out.ctypes.data + 8, out.ctypes.data, self.header.ctypes.data
+        )
         return (-np.inf, np.zeros(len(z))) if failed else (out[0], out[1:])
 
 

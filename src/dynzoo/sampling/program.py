@@ -68,7 +68,9 @@ class Program:
         model, filtered = self._model, [term.variable for term in self._terms]
         others = [each for each in model.observed_RVs if each not in filtered] + model.potentials
         totals = [
-            model.logp(variables).astype("float64") if variables else pt.constant(0.0, dtype="float64")
+            model.logp(variables).astype("float64")
+            if variables
+            else pt.constant(0.0, dtype="float64")
             for variables in (model.free_RVs, others)
         ]
         return [*totals, *model.replace_rvs_by_values([term.theta for term in self._terms])]
@@ -81,7 +83,9 @@ class Program:
     @cached_property
     def natural(self) -> Callable[..., list[np.ndarray]]:
         """The free variables and the deterministics for a batch, called as `parts` is."""
-        outputs = self._model.replace_rvs_by_values(self._model.free_RVs + self._model.deterministics)
+        outputs = self._model.replace_rvs_by_values(
+            self._model.free_RVs + self._model.deterministics
+        )
         return graphs.batched(self._model.value_vars, outputs, self._shared)
 
     @cached_property
@@ -112,7 +116,11 @@ class Program:
             slopes = pt.grad(total, list(swaps), disconnected_inputs="ignore")
         except (NullTypeGradError, NotImplementedError):
             return None
-        flat = pt.stack(slopes) if not any(self._shapes) else pt.concatenate([each.ravel() for each in slopes])
+        flat = (
+            pt.stack(slopes)
+            if not any(self._shapes)
+            else pt.concatenate([each.ravel() for each in slopes])
+        )
         outputs = graph_replace([total, flat], swaps, strict=False)
         inputs = [position, accuracy, *arguments]
         mode = get_mode("NUMBA").excluding(graphs.BLAS_SEARCH)

@@ -38,7 +38,9 @@ class KernelMixture:
         self._weights = np.append((1 - overall) * counts / counts.sum(), overall)
 
     def _whiten(self, points: Array) -> Array:
-        return solve_triangular(self._root, (points - self._mean).T, lower=True, check_finite=False).T
+        return solve_triangular(
+            self._root, (points - self._mean).T, lower=True, check_finite=False
+        ).T
 
     def draw(self, count: int, rng: np.random.Generator) -> Array:
         chosen = rng.choice(len(self._weights), count, p=self._weights)
@@ -49,7 +51,9 @@ class KernelMixture:
     def log_density(self, points: Array) -> Array:
         size, whitened = len(self._mean), self._whiten(points)
         spread = np.ones((len(points), len(self._weights)))
-        for values, centres, widths in zip(whitened.T, self._centres.T, self._widths.T, strict=True):
+        for values, centres, widths in zip(
+            whitened.T, self._centres.T, self._widths.T, strict=True
+        ):
             spread += ((values[:, None] - centres) / widths) ** 2 / FREEDOM
         heights = self._weights / self._widths.prod(axis=1)
         constant = gammaln((FREEDOM + size) / 2) - gammaln(FREEDOM / 2)

@@ -58,7 +58,9 @@ class Population:
             if rows := self.rows[column - OLD]:
                 scores[:, column] = np.where(possible, others, -np.inf)
                 if thetas and possible.any():
-                    values = self.posterior.filtered([each[possible] for each in thetas], rows, self.accuracy)
+                    values = self.posterior.filtered(
+                        [each[possible] for each in thetas], rows, self.accuracy
+                    )
                     self.undefined += int(np.isnan(values).sum())
                     scores[possible, column] += finite_or_impossible(values)
         return scores
@@ -113,7 +115,9 @@ class Population:
         for own, other in (halves, halves[::-1]):
             positions, scores = self.positions[own], self.scores[own]
             if weights is None:
-                trials = positions + differential_steps(self.positions[other], len(positions), self.rng)
+                trials = positions + differential_steps(
+                    self.positions[other], len(positions), self.rng
+                )
                 forth = back = 0.0
             else:
                 mixture = KernelMixture(self.positions[other])
@@ -121,7 +125,9 @@ class Population:
                 forth, back = np.split(mixture.log_density(np.vstack([trials, positions])), 2)
             trial_scores = self.score(trials, (NEW,) if self.power == 1.0 else (OLD, NEW))
             log_weights = self.log_target(trial_scores) - forth
-            take = -self.rng.exponential(size=len(trials)) < log_weights - (self.log_target(scores) - back)
+            take = -self.rng.exponential(size=len(trials)) < log_weights - (
+                self.log_target(scores) - back
+            )
             positions[take], scores[take] = trials[take], trial_scores[take]
             accepted += int(take.sum())
             if weights is not None:
@@ -157,10 +163,17 @@ def run_smc(
 
 
 def _from_prior(
-    posterior: Posterior, count: int, rows: int, accuracy: int, effort: int, rng: np.random.Generator
+    posterior: Posterior,
+    count: int,
+    rows: int,
+    accuracy: int,
+    effort: int,
+    rng: np.random.Generator,
 ) -> Population:
     """Prior draws, leaving out those that cannot explain the first rows and counting their share."""
-    population = Population(posterior, accuracy, effort, rng, np.empty((0, posterior.size)), np.zeros((count, 3)))
+    population = Population(
+        posterior, accuracy, effort, rng, np.empty((0, posterior.size)), np.zeros((count, 3))
+    )
     population.rows = (0, rows)
     for rounds in range(1, MAX_PRIOR_ROUNDS + 1):
         draws = posterior.draw_prior(count, rng)
@@ -174,7 +187,9 @@ def _from_prior(
             "Check that the data are in the system's units, and the range of the priors."
         )
     population.log_evidence = np.log(len(population.positions) / (rounds * count))
-    population.positions = population.positions[np.arange(count) * len(population.positions) // count]
+    population.positions = population.positions[
+        np.arange(count) * len(population.positions) // count
+    ]
     population.rows = (0, 0)
     return population
 
@@ -192,7 +207,10 @@ def _harvest(population: Population, draws: int) -> tuple[Array, float]:
         records.append(population.positions.copy())
     positions = np.stack(records, axis=1).reshape(-1, population.posterior.size)
     log_weights, log_evidence = np.concatenate(weights), population.log_evidence
-    if np.isfinite(log_weights).any() and effective_share(log_weights) * len(log_weights) > TRUSTED_SIZE:
+    if (
+        np.isfinite(log_weights).any()
+        and effective_share(log_weights) * len(log_weights) > TRUSTED_SIZE
+    ):
         log_evidence = logsumexp(log_weights) - np.log(len(log_weights))
     return positions[np.arange(draws) * len(positions) // draws], log_evidence
 

@@ -4,9 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 from scipy.optimize import minimize
+from scipy.special import chdtri, softmax
 
 from dynzoo.jit import Array
-from dynzoo.sampling.posterior import Density, Posterior
+from dynzoo.sampling.posterior import Density, Posterior, finite_or_impossible
 
 PRIOR_DRAWS = 48
 CLIMBS = 4  # from the best prior draws; as many again if they disagree
@@ -15,6 +16,8 @@ NEGLIGIBLE = 12.0  # nats below the best at which another mode holds no mass wor
 SAME_MODE = 4.0  # squared standard deviations for each unknown
 WIDEST = 2.0  # a direction that the density leaves flat gets this many prior spreads
 JITTER = 0.05
+TAIL_PROBES, TAIL_SPREAD = 256, 2.2
+TAIL_MASS = 0.015  # beyond the ellipsoid that holds 99.9% of the Gaussian
 
 
 @dataclass(frozen=True)
@@ -58,6 +61,20 @@ def find_start(posterior: Posterior, accuracy: int, rng: np.random.Generator) ->
     return Start(posterior.initial + scale * best, scale[:, None] * root, 1.0, bool(one_mode))
 
 
+def has_light_tails(posterior: Posterior, start: Start, rng: np.random.Generator) -> bool:
+    """Whether little mass lies where the Gaussian has next to none, by importance sampling.
+
+    A noise that may well be 0 leaves a long tail in its logarithm, and a chaotic map makes that
+    tail a jagged funnel. NUTS diverges there, or never enters.
+    """
+    z = TAIL_SPREAD * rng.standard_normal((TAIL_PROBES, posterior.size))
+    prior, others, thetas = posterior.parts(start.centre + z @ start.root.T)
+    target = finite_or_impossible(prior + others + posterior.filtered(thetas, posterior.rows, 0))
+    radii = np.sum(z**2, axis=1)
+    weights = softmax(target + 0.5 * radii / TAIL_SPREAD**2)
+    return bool(weights[radii > chdtri(posterior.size, 1e-3)].sum() < TAIL_MASS)
+
+
 def start_from(positions: Array) -> Start:
     """The mean and covariance of an earlier run, or only its mean if it has many unknowns."""
     flat = positions.reshape(-1, positions.shape[-1])
@@ -82,7 +99,9 @@ def _climb(density: Density, z: Array) -> tuple[float, Array]:
         # A finite wall lets the line search step back, where an infinite one would end it.
         return (-value if np.isfinite(value) else 10 * abs(first) + 1e3), -gradient
 
-    result = minimize(cost, z, jac=True, method="L-BFGS-B", options={"ftol": 1e-9, "maxfun": 300 + 20 * len(z)})
+    result = minimize(
+        cost, z, jac=True, method="L-BFGS-B", options={"ftol": 1e-9, "maxfun": 300 + 20 * len(z)}
+    )
     return density(result.x)[0], result.x
 
 

@@ -11,11 +11,13 @@ from dynzoo.progress import Report
 from dynzoo.sampling.nuts import run_nuts
 from dynzoo.sampling.posterior import Posterior, Sample
 from dynzoo.sampling.smc import ImpossibleData, run_smc
-from dynzoo.sampling.start import find_start, start_from
+from dynzoo.sampling.start import Start, find_start, has_light_tails, start_from
 
 MAX_STEERING_ACCURACY = 2  # each level costs about four times the last
 MAX_SMC_SIZE = 20  # unknowns beyond which NUTS, however badly it mixes, does better
-HOPELESS_R_HAT = 1.1  # chains this far apart are in different modes, which NUTS will not leave
+EASY_SMC_SIZE = 5  # and up to which SMC costs about what NUTS does
+NUTS = [("nuts", effort) for effort in range(3)]
+SMC = [("smc", effort) for effort in range(2)]
 
 
 @dataclass(frozen=True)
@@ -46,14 +48,7 @@ def sample_posterior(
     for term in posterior.terms:
         term.filter.load("likelihood")
     start = find_start(posterior, 0, rng) if posterior.differentiable else None
-    smc = [("smc", 0), ("smc", 1)]
-    if start is None:
-        plan = smc
-    elif posterior.terms and posterior.size <= MAX_SMC_SIZE:
-        plan = [("nuts", 0), ("nuts", 1), *smc] if start.one_mode else smc
-    else:
-        plan = [("nuts", 0), ("nuts", 1), ("nuts", 2)]
-
+    plan = _attempts(posterior, start, rng)
     accuracy, history = 0, []
     while True:
         sampler, effort = plan[0]
@@ -79,9 +74,23 @@ def sample_posterior(
             accuracy += 1
             continue
         plan = plan[1:]
-        if outcome.verdict.r_hat > HOPELESS_R_HAT and smc[0] in plan:
-            plan = smc
         if not (outcome.verdict.problems and plan):
             return outcome
         if sampler == "nuts":
             start = start_from(sample.positions)
+
+
+def _attempts(
+    posterior: Posterior, start: Start | None, rng: np.random.Generator
+) -> list[tuple[str, int]]:
+    """The samplers to try in turn, each with its effort."""
+    if start is None:
+        return SMC
+    if not posterior.terms or posterior.size > MAX_SMC_SIZE:
+        return NUTS
+    if not start.one_mode:
+        return SMC
+    if posterior.size > EASY_SMC_SIZE:
+        return NUTS[:2] + SMC
+    # With an exact filter, trying NUTS costs less than asking whether it will work.
+    return NUTS[:1] + SMC if posterior.exact or has_light_tails(posterior, start, rng) else SMC

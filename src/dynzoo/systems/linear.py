@@ -71,7 +71,9 @@ class Linear:
             raise ValueError(f"matrices takes {sorted(unknown)}, which params does not list.")
         check_names([*self.params, *self.state_names], RESERVED)
         if len(self.state_names) != self.size:
-            raise ValueError(f"states names {self.states}, but the transition has {self.size} rows.")
+            raise ValueError(
+                f"states names {self.states}, but the transition has {self.size} rows."
+            )
         first_state(self.initial, self.size)
 
     def __repr__(self) -> str:
@@ -107,7 +109,9 @@ class Linear:
         shapes = [(states, states), (columns, states), (states, states), (columns, columns)]
         return {
             name: _shaped(arrays.get(name, np.zeros(shape)), shape, name)
-            for name, shape in zip(REQUIRED + OPTIONAL, [*shapes, (states,), (columns,)], strict=True)
+            for name, shape in zip(
+                REQUIRED + OPTIONAL, [*shapes, (states,), (columns,)], strict=True
+            )
         }
 
     @property
@@ -156,7 +160,9 @@ class Linear:
         for name, symbol in self.symbols.items():
             value = pt.as_tensor(values[name]).astype("float64")
             if value.ndim > symbol.ndim:
-                raise ValueError(f"{name} must have the shape {symbol.type.shape}, as its default has.")
+                raise ValueError(
+                    f"{name} must have the shape {symbol.type.shape}, as its default has."
+                )
             swaps[symbol] = value if not symbol.ndim else pt.broadcast_to(value, symbol.type.shape)
         return graph_replace(theta, swaps, strict=False)
 
@@ -166,7 +172,9 @@ def first_state(initial: Initial, size: int) -> tuple[np.ndarray, np.ndarray]:
     if isinstance(initial, str) and initial in ("stationary", "diffuse"):
         return np.zeros(size), np.zeros((size, size))
     if not (isinstance(initial, tuple | list) and len(initial) == 2):
-        raise ValueError(f'initial must be "stationary", "diffuse" or (mean, cov), not {initial!r}.')
+        raise ValueError(
+            f'initial must be "stationary", "diffuse" or (mean, cov), not {initial!r}.'
+        )
     return (
         _shaped(_entries(initial[0], "the initial mean"), (size,), "the initial mean"),
         _shaped(_entries(initial[1], "the initial cov"), (size, size), "the initial cov"),
@@ -174,7 +182,9 @@ def first_state(initial: Initial, size: int) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _entries(value: Any, name: str) -> np.ndarray:
-    if isinstance(value, tuple | list) or (isinstance(value, np.ndarray) and value.dtype == object and value.ndim):
+    if isinstance(value, tuple | list) or (
+        isinstance(value, np.ndarray) and value.dtype == object and value.ndim
+    ):
         rows = [_entries(each, name) for each in value]
         if len({row.shape for row in rows}) != 1:
             raise ValueError(f"The rows of {name} are empty or differ in length.")

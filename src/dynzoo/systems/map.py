@@ -137,11 +137,16 @@ class Map:
 
     def theta(self, values: Mapping[str, Any]) -> Any:
         """The kernels' theta for these values, which may be symbolic. What is left out is 0."""
-        sizes = dict.fromkeys(self.params, 1) | {"sigma": len(self.observed), "tau": len(self.states)}
+        sizes = dict.fromkeys(self.params, 1) | {
+            "sigma": len(self.observed),
+            "tau": len(self.states),
+        }
         entries = []
         for name, size in (sizes | dict.fromkeys(self.states, 1)).items():
             value = pt.as_tensor(values.get(name, 0.0)).astype("float64")
             if value.type.shape not in ((), (size,), (None,)):
-                raise ValueError(f"{name} must hold {size} value(s), not the shape {value.type.shape}.")
+                raise ValueError(
+                    f"{name} must hold {size} value(s), not the shape {value.type.shape}."
+                )
             entries += [value[i] if value.ndim else value for i in range(size)]
         return pt.stack(entries)

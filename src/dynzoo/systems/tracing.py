@@ -68,7 +68,12 @@ def compile_scalars(groups: Sequence[Sequence[Any]], outputs: Sequence[Any]) -> 
     inputs = [variable for group in groups for variable in group]
     scalars = {variable: ps.float64() for variable in inputs}
     # A constant is appended so that even one output, or none, comes back as a tuple.
-    rewritten = rewrite_graph([*outputs, pt.constant(0.0, dtype="float64")], include=_REWRITES, exclude=[BLAS_SEARCH], clone=True)
+    rewritten = rewrite_graph(
+        [*outputs, pt.constant(0.0, dtype="float64")],
+        include=_REWRITES,
+        exclude=[BLAS_SEARCH],
+        clone=True,
+    )
 
     def scalar(variable: Any) -> Any:
         if isinstance(variable, Constant):

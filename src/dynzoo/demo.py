@@ -1,0 +1,66 @@
+"""The demonstration: how fast three noise settings learn their parameters."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import xarray as xr
+from rich import box
+from rich.console import Console
+from rich.table import Table
+
+from dynzoo import models, report, systems
+from dynzoo.study import concentration
+
+SIZES = (30, 100, 300, 1000)
+REPLICATES = 4
+SEED = 1
+
+# A file's name, a title, the factory, the system and the truth.
+SETTINGS = [
+    (
+        "berliner",
+        "Chaos, observation noise",
+        models.berliner,
+        systems.quadratic,
+        {"a": 1.7, "sigma": 0.1},
+    ),
+    (
+        "meyer_christensen",
+        "Chaos, both noises",
+        models.meyer_christensen,
+        systems.quadratic,
+        {"a": 1.7, "tau": 0.01, "sigma": 0.1},
+    ),
+    (
+        "linear_gaussian",
+        "AR(1), both noises",
+        models.linear_gaussian,
+        systems.ar1,
+        {"phi": 0.9, "tau": 0.1, "sigma": 0.1},
+    ),
+]
+
+
+def run_demo(folder: Path, sizes: Sequence[int] = SIZES, replicates: int = REPLICATES) -> None:
+    """Run the studies, print their table, and write a netCDF file for each and `report.html`."""
+    console = Console(markup=False, highlight=False)
+    console.print("Three studies. The first run compiles the filters, and takes a few minutes.")
+    studies: dict[str, xr.Dataset] = {}
+    for name, title, factory, system, truth in SETTINGS:
+        console.print(title)
+        studies[title] = concentration(
+            factory, system, truth, sizes=sizes, replicates=replicates, random_seed=SEED
+        )
+        studies[title].to_netcdf(folder / f"{name}.nc", engine="h5netcdf")
+    (folder / "report.html").write_text(report.render(studies), encoding="utf-8")
+
+    table = Table(*report.HEADINGS, box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True)
+    table.columns[-2].no_wrap = table.columns[-1].no_wrap = table.columns[1].no_wrap = True
+    for row in report.summary_rows(studies):
+        table.add_row(*row)
+    console.print(table)
+    console.print(
+        f"From {min(sizes):,} to {max(sizes):,} rows, the posterior sd falls like n^-rate."
+    )
+    console.print(report.convergence_note(studies))
+    console.print(f"Report: {folder / 'report.html'}", soft_wrap=True)
