@@ -1,4 +1,4 @@
-"""A nonlinear state space model: noise in the dynamics and in the data (Meyer and Christensen 2000)."""
+"""Noise in the dynamics and in the data (Meyer and Christensen 2000)."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -37,7 +37,8 @@ def meyer_christensen(
         states. A number fixes the value.
     method
         ``"grid"`` integrates the states out, for a map with one state. ``"latent"`` samples every
-        state, and mixes slowly when ``tau`` is small. ``"auto"`` takes the first wherever it applies.
+        state, and mixes slowly when ``tau`` is small. ``"auto"`` takes the first wherever it
+        applies.
 
     Returns
     -------

@@ -65,7 +65,7 @@ def as_prior(given: Any, name: str, scale: Any, model: pm.Model | None) -> Prior
     if strangers or (is_new and "str_repr" in vars(given)):
         raise ValueError(
             f"The prior of {name} uses a random variable that the enclosing model does not have. "
-            "Give a plain pm.X.dist(), or call the factory inside that variable's `with pm.Model():`."
+            "Give a plain pm.X.dist(), or call the factory inside that variable's model."
         )
     if is_new and not given.dtype.startswith("float"):
         raise ValueError(f"The prior of {name} is discrete, but {name} is a continuous quantity.")
@@ -128,7 +128,7 @@ def add_priors(
     model: pm.Model,
     priors: Mapping[str, Prior],
     shapes: Mapping[str, tuple[int, ...]],
-    dims: Mapping[str, str],
+    dims: Mapping[str, tuple[str]],
 ) -> dict[str, Any]:
     """Register the distributions among `priors`, and return a graph for each name."""
     values = {}

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import xarray as xr
 from rich import box
@@ -16,7 +17,7 @@ REPLICATES = 4
 SEED = 1
 
 # A file's name, a title, the factory, the system and the truth.
-SETTINGS = [
+SETTINGS: list[tuple[str, str, Any, Any, dict[str, float]]] = [
     (
         "berliner",
         "Chaos, observation noise",
@@ -54,8 +55,9 @@ def run_demo(folder: Path, sizes: Sequence[int] = SIZES, replicates: int = REPLI
         studies[title].to_netcdf(folder / f"{name}.nc", engine="h5netcdf")
     (folder / "report.html").write_text(report.render(studies), encoding="utf-8")
 
-    table = Table(*report.HEADINGS, box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True)
-    table.columns[-2].no_wrap = table.columns[-1].no_wrap = table.columns[1].no_wrap = True
+    table = Table(*report.HEADINGS, box=box.SIMPLE_HEAD, show_edge=False, padding=0)
+    for column in table.columns[1:]:
+        column.no_wrap = True
     for row in report.summary_rows(studies):
         table.add_row(*row)
     console.print(table)

@@ -22,7 +22,7 @@ from dynzoo.series import Series
 
 
 class KernelOp(Op):
-    """One operation of a filter: `(theta, y, inputs, table, accuracy, seed, room) -> (value, out)`."""
+    """An operation: `(theta, y, inputs, table, accuracy, seed, room) -> (value, out)`."""
 
     __props__ = ("key",)
     operation: ClassVar[Operation]

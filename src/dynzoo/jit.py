@@ -26,6 +26,7 @@ from numba.np.arrayobj import populate_array
 from pytensor.link.numba.cache import NUMBA_CACHE_PATH, compile_numba_function_src
 
 type Array = np.ndarray[Any, np.dtype[np.float64]]
+type Indices = np.ndarray[Any, np.dtype[np.int64]]
 
 # NaN marks missing data and -inf an impossible orbit, so only fused multiply-adds are allowed.
 OPTIONS = {"error_model": "numpy", "fastmath": {"contract"}}
@@ -34,6 +35,8 @@ INTERNAL = OPTIONS | {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
 MODULE = {"__name__": __name__}
 
 _compiling = threading.RLock()
+# Kernels, and even systems, share a function wherever its blanks are filled alike.
+_copies: dict[str, "Compiled"] = {}
 
 
 @dataclass(frozen=True)
@@ -116,32 +119,26 @@ def with_room(table: Array, rows: int) -> Array:
 
 
 def specialise(kernel: Callable[..., Any], blanks: Mapping[str, Any]) -> Compiled:
-    """Fill the blanks of a kernel and of all that it calls. Nothing is compiled until it is used."""
-    copies: dict[Any, Any] = {}
-    ingredients = {source_digest(__file__)}
+    """Fill the blanks of a kernel and of all that it calls. Nothing compiles until it is used."""
+
+    @cache
+    def copy(function: Any) -> Compiled:
+        used = sorted(function.__globals__.keys() & {"__name__", *function.__code__.co_names})
+        scope = {name: fill(function.__globals__[name]) for name in used}
+        known = {k: v for k, v in scope.items() if isinstance(v, Compiled | int | float)}
+        sources = source_digest(inspect.getfile(function)), source_digest(__file__)
+        key = digest(function.__name__, sources, known)
+        if key not in _copies:
+            scope = {k: v.function if isinstance(v, Compiled) else v for k, v in scope.items()}
+            fresh = FunctionType(function.__code__, scope, function.__name__)
+            _copies[key] = Compiled(numba.njit(fresh, **function.jit), key)
+        return _copies[key]
 
     def fill(value: Any) -> Any:
-        if isinstance(value, _Blank):
-            filled = blanks[value.name]
-            if isinstance(filled, FunctionType):
-                ingredients.add(f"{value.name}={filled.__module__}.{filled.__name__}")
-            else:
-                ingredients.add(f"{value.name}={filled!r}")
-            return fill(filled)
-        if isinstance(value, Compiled):
-            return value.function
-        if not (isinstance(value, FunctionType) and "jit" in value.__dict__):
-            return value
-        if value not in copies:
-            ingredients.add(source_digest(inspect.getfile(value)))
-            used = value.__globals__.keys() & {"__name__", *value.__code__.co_names}
-            scope = {name: fill(value.__globals__[name]) for name in used}
-            copy = FunctionType(value.__code__, scope, value.__name__)
-            copies[value] = numba.njit(copy, **value.__dict__["jit"])
-        return copies[value]
+        value = blanks[value.name] if isinstance(value, _Blank) else value
+        return copy(value) if isinstance(value, FunctionType) and hasattr(value, "jit") else value
 
-    function = fill(kernel)
-    return Compiled(function, digest(kernel.__module__, kernel.__name__, *sorted(ingredients)))
+    return copy(kernel)
 
 
 def c_function(

@@ -60,7 +60,7 @@ class Plan:
             )
         add_coordinates(model, self.series)
         model.add_coords({model.name_for(dim): values for dim, values in self.coords.values()})
-        dims = {name: model.name_for(dim) for name, (dim, _) in self.coords.items()}
+        dims = {name: (model.name_for(dim),) for name, (dim, _) in self.coords.items()}
         return model, add_priors(model, priors, self.shapes, dims)
 
     def build(self, title: str, method: Method, integrate_first_state: bool = False) -> pm.Model:
@@ -101,7 +101,9 @@ def plan_map(
     check_rows(len(series.values), MAX_MAP_ROWS)
     sizes = {"sigma": ("column", series.columns), "tau": ("state", list(system.states))}
     coords = {name: sizes[name] for name in noises if len(sizes[name][1]) > 1}
-    shapes = {name: (len(labels),) for name, (_, labels) in coords.items()}
+    shapes: dict[str, tuple[int, ...]] = {
+        name: (len(labels),) for name, (_, labels) in coords.items()
+    }
     scales = {"sigma": series.scale.squeeze()}
     if "tau" in noises:
         scales["tau"] = np.squeeze([_state_scale(system, name, series) for name in system.states])
@@ -125,7 +127,7 @@ def plan_linear(
     check_rows(len(series.values), MAX_TAPE // (system.size + len(system.columns)) ** 2)
     if isinstance(priors, Mapping) and (states := set(priors) & set(system.state_names)):
         raise ValueError(
-            f"A linear system's first state {sorted(states)} is set by initial=(mean, cov), not by priors."
+            f"The first state {sorted(states)} is set by initial=(mean, cov), not by priors."
         )
     shapes = {name: symbol.type.shape for name, symbol in system.symbols.items()}
     plan = Plan(system, series, _choose(system.params, priors, series, {}, shapes, {}), shapes)

@@ -13,18 +13,18 @@ from dynzoo import plots
 
 HEADINGS = (
     "Setting",
-    "Parameter",
+    "Name",
     "Truth",
-    "sd, fewest rows",
-    "sd, most rows",
-    "Rate (90% interval)",
+    "First sd",
+    "Last sd",
+    "Rate (90%)",
     "Covered",
 )
 
 
 def summary_rows(studies: Mapping[str, xr.Dataset]) -> list[tuple[str, ...]]:
     """A row under `HEADINGS` for each parameter. An sd is the median over the replicates."""
-    rows = []
+    rows: list[tuple[str, ...]] = []
     for title, study in studies.items():
         for i, name in enumerate(study["param"].values):
             each = study.sel(param=name)

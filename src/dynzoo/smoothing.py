@@ -63,8 +63,8 @@ def smooth(model: pm.Model, idata: xr.DataTree, *, random_seed: Seed = None) -> 
             f"The states cannot be drawn for {len(pending)} of the {count} draws. Either the fit "
             "belongs to another model, or the data are too few to determine a diffuse state."
         )
-    states = states.reshape(*shape, rows, len(names))
+    cube = states.reshape(*shape, rows, len(names))
     return xr.Dataset(
-        {name: (("chain", "draw", "time"), states[..., i]) for i, name in enumerate(names)},
+        {name: (("chain", "draw", "time"), cube[..., i]) for i, name in enumerate(names)},
         {"chain": posterior["chain"], "draw": posterior["draw"], "time": times_of(model, term)},
     )

@@ -126,8 +126,8 @@ def _bounded_series(
         except EscapeError:
             continue
     raise EscapeError(
-        f"All of {MAX_ESCAPES} series of {rows} rows escaped, with {dict(truth)}. Choose parameters "
-        "that keep the orbit bounded, less dynamical noise, or smaller sizes."
+        f"All of {MAX_ESCAPES} series of {rows} rows escaped, with {dict(truth)}. Choose "
+        "parameters that keep the orbit bounded, less dynamical noise, or smaller sizes."
     )
 
 
@@ -182,8 +182,8 @@ def _collect(
         estimate_rate(study["n"].values, study["sd"].sel(param=p).values, PROBABILITY)
         for p in params
     ]
-    for name, values in zip(
+    for name, column in zip(
         ("rate", "rate_low", "rate_high"), np.reshape(rates, (-1, 3)).T, strict=True
     ):
-        study[name] = "param", values
+        study[name] = "param", column
     return study

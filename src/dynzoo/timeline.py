@@ -108,6 +108,6 @@ def _is_monthly(times: pd.DatetimeIndex) -> bool:
 def _is_business_daily(times: pd.DatetimeIndex) -> bool:
     return bool(
         (times[1:] - times[:-1]).min() == pd.Timedelta(days=1)
-        and times.dayofweek.max() < 5
+        and times.day_of_week.max() < 5
         and times[-1] - times[0] >= pd.Timedelta(weeks=BUSINESS_WEEKS)
     )

@@ -62,7 +62,7 @@ def run_trial(packed: bytes) -> Result:
     for name, variable in idata["posterior"].data_vars.items():
         if any(str(dim).endswith("time") for dim in variable.dims):
             continue
-        truth = np.broadcast_to(trial.truth.get(name, np.nan), variable.shape[2:])
+        truth = np.broadcast_to(trial.truth.get(str(name), np.nan), variable.shape[2:])
         labels = product(*(variable[dim].values for dim in variable.dims[2:]))
         for index, label in zip(np.ndindex(truth.shape), labels, strict=True):
             entry = f"{name}[{', '.join(map(str, label))}]" if label else str(name)

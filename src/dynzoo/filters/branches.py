@@ -26,6 +26,7 @@ MAX_BRANCHES = 128
 
 EPSILON = 2.3e-16
 SECANT_TOLERANCE = 0.02  # a jump below this share of one step's rise goes unnoticed
+PROBES = 32.0  # steps across the domain at the least accuracy
 MAX_PROBES = 200_000  # gives up on maps that oscillate without end
 MAX_GROWTHS = 200  # each adds at least half of the domain's width
 POLE_SLOPE = 1e6  # a branch that ends steeper than this runs off to infinity
@@ -193,7 +194,7 @@ def find_domain(
     inputs: Array,
     first: tuple[float, float],
     tau: float,
-    probes: float,
+    accuracy: int,
     branches: Array,
 ) -> tuple[Domain, int]:
     """Widen the range of the `first` state until it holds every orbit that could fit the data.
@@ -202,6 +203,7 @@ def find_domain(
     every turning value. Also returns `find_branches` for the domain.
     """
     column, lowest, highest = data_range(theta, y)
+    probes = PROBES * 2**accuracy
     domain = (first[0], first[1], column, lowest, highest, probes)
     k, growths = 0, 0
     while True:

@@ -98,7 +98,7 @@ def integrate(
 
 @inline
 def half_width(mean: float, variance: float, low: float, high: float) -> float:
-    """Match the variance, but stay inside [low, high]: an overlap would count an attractor twice."""
+    """Match the variance within [low, high]. An overlap would count an attractor twice."""
     return max(min(math.sqrt(3.0 * variance), mean - low, high - mean), 1e-6 * (high - low))
 
 

@@ -128,7 +128,7 @@ def condition_adjoint(
 ) -> None:
     """Pull `by_cov` back through cov <- (I - gain e_i') cov (I - gain e_i')' at a fixed gain.
 
-    `by_column` and `by_variance` are what else depends on cov[i] and cov[i, i]. The first is used up.
+    `by_column`, which is overwritten, and `by_variance` are further gradients in cov[i], cov[i, i].
     """
     for j in range(size):
         total = 0.0
@@ -144,7 +144,7 @@ def condition_adjoint(
 
 @routine
 def square_root(cov: Array, size: int, root: Array) -> bool:
-    """A lower triangular root of a covariance that may be singular. False if it is no covariance."""
+    """A lower triangular root of a covariance, singular or not. False if it is no covariance."""
     valid = True
     for j in range(size):
         for i in range(j, size):

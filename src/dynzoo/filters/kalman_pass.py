@@ -28,7 +28,7 @@ from dynzoo.filters.linear_system import (
     Matrices,
     first_state,
 )
-from dynzoo.jit import Array, allocating, blank, inline, routine, stack_zeros
+from dynzoo.jit import Array, Indices, allocating, blank, inline, routine, stack_zeros
 
 LOADINGS = blank("LOADINGS")  # joint * states
 GAINS = blank("GAINS")  # columns * joint
@@ -42,10 +42,10 @@ class Tape(NamedTuple):
 
     means: Array  # (states,) of x[k] given y[:k]
     innovations: Array  # (columns,)
-    starts: np.ndarray  # the first row
+    starts: Indices  # the first row
     covs: Array  # (states, states) of x[k] given y[:k]
     diffuses: Array  # (states, states) its diffuse part, written while there is one
-    kinds: np.ndarray  # (columns,) of update
+    kinds: Indices  # (columns,) of update
     variances: Array  # (columns,)
     gains: Array  # (columns, joint)
     excesses: Array  # (columns, joint)

@@ -106,6 +106,30 @@ def survey(span: Array, row: Row, noise: float) -> None:
 
 
 @routine
+def place_spans(
+    runs: Array,
+    branches: Array,
+    row: Row,
+    bounds: tuple[float, float],
+    noise: float,
+    depth: float,
+    spans: Array,
+) -> int:
+    """A row's spans: from the next row's `runs`, unless there are none or `bounds` is a point."""
+    if len(runs) and bounds[0] < bounds[1]:
+        count = find_spans(runs, branches, row, noise, depth, spans)
+    else:
+        low, high = trim(bounds[0], bounds[1], row, depth) if bounds[0] < bounds[1] else bounds
+        spans[0, LOW], spans[0, HIGH], spans[0, CUT] = low, high, 0.0
+        count = int(low <= high)
+    for i in range(count):
+        survey(spans[i], row, noise)
+        if len(runs) == 0:
+            spans[i, SLOPE] = spans[i, BEND] = 0.0
+    return count
+
+
+@routine
 def cut_at_knots(spans: Array, table: Array, pieces: Array) -> int:
     """Split the first row's spans at the knots of the prior, and drop what it rules out."""
     count = 0

@@ -48,4 +48,6 @@ def judge(sample: Sample) -> Verdict:
         problems.append(f"{divergences} draws diverged")
     if (spread := np.ptp(sample.stats.get("log_marginal_likelihood", 0.0))) > EVIDENCE_SPREAD:
         problems.append(f"the chains' log evidences differ by {spread:.1f}")
+    if sample.undefined:
+        problems.append(f"the filter could not follow the map at {sample.undefined} proposals")
     return Verdict(r_hat, ess, divergences, problems)

@@ -25,6 +25,7 @@ class Sample:
     sampler: str
     positions: Array  # (chains, draws, size)
     stats: dict[str, np.ndarray] = field(default_factory=dict)  # each (chains,) or (chains, draws)
+    undefined: int = 0  # proposals that a filter could not evaluate, and that were rejected
 
 
 class Posterior:
@@ -130,7 +131,7 @@ class Posterior:
 
 
 class Density:
-    """A compiled log density and gradient, bound to its arguments. nutpie calls it without Python."""
+    """A compiled log density and gradient, bound to its arguments, that needs no Python to run."""
 
     def __init__(self, callback: Any, arguments: list[Any]) -> None:
         self.callback = callback

@@ -99,7 +99,8 @@ class Program:
         prior, others, *thetas = self._pieces
         total = prior + others
         for term, theta in zip(self._terms, thetas, strict=True):
-            total += log_density(term.filter, theta, *term.data_graphs, accuracy)
+            y, covariates, table = term.data_graphs
+            total += log_density(term.filter, theta, y, covariates, table, accuracy)
         sizes = [int(np.prod(shape)) for shape in self._shapes]
         position = pt.tensor("position", shape=(sum(sizes),))
         swaps = {

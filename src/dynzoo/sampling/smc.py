@@ -13,6 +13,7 @@ from scipy.special import logsumexp
 
 from dynzoo.jit import Array
 from dynzoo.progress import Report
+from dynzoo.sampling.checks import judge
 from dynzoo.sampling.posterior import Posterior, Sample, finite_or_impossible
 from dynzoo.sampling.proposals import KernelMixture, differential_steps
 from dynzoo.sampling.weights import effective_share, resample
@@ -23,6 +24,10 @@ KEPT_SHARE = 0.3  # of the effective sample size, by each tempering step
 MAX_SWEEPS = 12  # between resamplings or recorded draws, at the least effort
 MAX_STEPS = 100  # of tempering in a stage; the last one takes all that is left
 POOR_ACCEPTANCE = 0.2  # below it, kernel proposals take turns with differential ones
+HARVEST_DISTANCES = (0.5, 2.0)  # between recorded draws: at first, and after a near miss
+NEAR_MISS = 1.05  # an R-hat that more moves can mend
+CLIFF, FEWEST_ALIVE = 8.0, 0.15  # rows are halved unless this share is within that many nats
+MAX_HALVINGS = 40  # data that fit the model need a few; beyond this they fit nowhere
 MAX_PRIOR_ROUNDS = 30
 TRUSTED_SIZE = 50.0  # the effective number of proposals from which they give the evidence
 
@@ -47,6 +52,8 @@ class Population:
     rows: tuple[int, int] = (0, 0)
     power: float = 1.0
     log_evidence: float = 0.0
+    halvings: int = 0  # of the rows to be added
+    steps: int = 0  # of tempering
     undefined: int = 0  # evaluations that the filter gave up on
 
     def score(self, positions: Array, columns: tuple[int, ...]) -> Array:
@@ -70,17 +77,40 @@ class Population:
             return scores[:, PRIOR] + scores[:, NEW]
         return scores[:, PRIOR] + (1 - self.power) * scores[:, OLD] + self.power * scores[:, NEW]
 
-    def add_rows(self, rows: int) -> int:
-        """Move on to the posterior of the first `rows` rows. Returns the number of steps taken."""
-        self.rows, self.power, before = (self.rows[1], rows), 0.0, self.scores[:, NEW]
-        self.scores = self.score(self.positions, (NEW,))
-        self.scores[:, OLD] = before
+    def add_rows(self, rows: int) -> None:
+        """Move on to the posterior of the first `rows` rows.
+
+        When an orbit passes near a turning point, a few rows can rule out all but a sliver of the
+        posterior. No tempering softens such a cliff, but fewer rows at a time do.
+        """
+        stride = rows - self.rows[1]
+        while self.rows[1] < rows:
+            done = self.rows[1]
+            self.rows = done, min(done + stride, rows)
+            scores = self.score(self.positions, (NEW,))
+            scores[:, OLD] = self.scores[:, NEW]
+            gains = scores[:, NEW] - scores[:, OLD]
+            alive = np.mean(gains > gains.max() - CLIFF)
+            if (
+                done
+                and self.rows[1] > done + 1
+                and alive < FEWEST_ALIVE
+                and self.halvings < MAX_HALVINGS
+            ):
+                stride, self.rows = (self.rows[1] - done) // 2, (0, done)
+                self.halvings += 1
+                continue
+            self.scores, stride = scores, 2 * stride
+            self._temper()
+
+    def _temper(self) -> None:
+        self.power = 0.0
         for step in range(1, MAX_STEPS + 1):
             gains = self.scores[:, NEW] - self.scores[:, OLD]
             if not np.isfinite(gains).any():
                 raise ImpossibleData(
-                    f"No parameter value that was tried can explain the first {rows} rows. Check the "
-                    "data for outliers and the priors for their range, or allow more noise."
+                    f"No parameter value that was tried can explain the first {self.rows[1]} rows. "
+                    "Check the data for outliers and the priors' range, or allow more noise."
                 )
             rise = 1.0 - self.power if step == MAX_STEPS else _largest_rise(gains, 1.0 - self.power)
             self.power = 1.0 if rise == 1.0 - self.power else self.power + rise
@@ -90,26 +120,27 @@ class Population:
             self.move(0.3 + 1.2 * (1.0 - effective_share(rise * gains)))
             if self.power == 1.0:
                 break
-        return step
+        self.steps += step
 
     def move(self, distance: float) -> list[Array]:
-        """Sweep until a particle has had `distance` fresh draws on average, or their worth in steps.
+        """Sweep until particles have had `distance` fresh draws each, or their worth in steps.
 
         Returns the log importance weights of the kernel proposals.
         """
-        moved, weights, acceptance = 0.0, [], 1.0
+        weights: list[Array] = []
+        moved, acceptance = 0.0, 1.0
         for sweep in range(MAX_SWEEPS * (1 + self.effort)):
             if acceptance < POOR_ACCEPTANCE and sweep % 2:
                 moved += self._sweep(None) / self.posterior.size
             else:
                 acceptance = self._sweep(weights)
                 moved += acceptance
-            if moved >= distance * (1 + self.effort):
+            if moved >= distance * (1 + self.effort / 2):
                 break
         return weights
 
     def _sweep(self, weights: list[Array] | None) -> float:
-        """One Metropolis step for all: by kernel proposals if `weights` is there to collect theirs."""
+        """One Metropolis step for all. It uses kernel proposals if given a list for their weights."""
         middle, accepted = len(self.positions) // 2, 0
         halves = slice(middle), slice(middle, None)
         for own, other in (halves, halves[::-1]):
@@ -118,7 +149,7 @@ class Population:
                 trials = positions + differential_steps(
                     self.positions[other], len(positions), self.rng
                 )
-                forth = back = 0.0
+                forth = back = np.zeros(len(trials))
             else:
                 mixture = KernelMixture(self.positions[other])
                 trials = mixture.draw(len(positions), self.rng)
@@ -148,18 +179,27 @@ def run_smc(
     count = PARTICLES * 3**effort * max(1, posterior.size // 4)
     halvings = max(int(np.log2(max(posterior.rows, 1) / FIRST_ROWS)), 0)
     stages = [max(posterior.rows, 1) >> k for k in range(halvings, -1, -1)]
-    results = []
+    populations = []
     for chain, stream in enumerate(rng.spawn(chains)):
-        population = _from_prior(posterior, count, stages[0], accuracy, effort, stream)
-        steps = 0
+        populations.append(_from_prior(posterior, count, stages[0], accuracy, effort, stream))
         for rows in stages:
-            steps += population.add_rows(rows)
+            populations[-1].add_rows(rows)
             if report:
-                report((chain + 0.7 * rows / stages[-1]) / chains)
-        results.append((*_harvest(population, draws), steps, population.undefined))
-    positions, evidence, steps, undefined = map(np.array, zip(*results, strict=True))
-    stats = {"log_marginal_likelihood": evidence, "tempering_steps": steps, "undefined": undefined}
-    return Sample("smc", positions, stats)
+                report(0.7 * (chain + rows / stages[-1]) / chains)
+    for distance in HARVEST_DISTANCES:
+        results = []
+        for population in populations:
+            results.append((*_harvest(population, draws, distance), population.steps))
+            if report:
+                report(0.7 + 0.3 * len(results) / chains)
+        positions, evidence, steps = map(np.array, zip(*results, strict=True))
+        stats = {"log_marginal_likelihood": evidence, "tempering_steps": steps}
+        undefined = sum(population.undefined for population in populations)
+        sample = Sample("smc", positions, stats, undefined)
+        verdict = judge(sample)
+        if not verdict.problems or verdict.r_hat > NEAR_MISS:
+            break
+    return sample
 
 
 def _from_prior(
@@ -170,17 +210,17 @@ def _from_prior(
     effort: int,
     rng: np.random.Generator,
 ) -> Population:
-    """Prior draws, leaving out those that cannot explain the first rows and counting their share."""
+    """Prior draws, without those that cannot explain the first rows."""
     population = Population(
         posterior, accuracy, effort, rng, np.empty((0, posterior.size)), np.zeros((count, 3))
     )
     population.rows = (0, rows)
-    for rounds in range(1, MAX_PRIOR_ROUNDS + 1):
+    rounds = 0
+    while len(population.positions) < KEPT_SHARE * count and rounds < MAX_PRIOR_ROUNDS:
+        rounds += 1
         draws = posterior.draw_prior(count, rng)
         possible = np.isfinite(population.score(draws, (NEW,)).sum(axis=1))
         population.positions = np.vstack([population.positions, draws[possible]])
-        if len(population.positions) >= KEPT_SHARE * count:
-            break
     if not len(population.positions):
         raise ImpossibleData(
             f"None of {rounds * count} draws from the priors can explain the first {rows} rows. "
@@ -194,7 +234,7 @@ def _from_prior(
     return population
 
 
-def _harvest(population: Population, draws: int) -> tuple[Array, float]:
+def _harvest(population: Population, draws: int, distance: float) -> tuple[Array, float]:
     """Keep moving and record the particles. Returns the draws and the log evidence.
 
     A particle's states are kept next to each other, and to its siblings', so that what they share
@@ -203,7 +243,7 @@ def _harvest(population: Population, draws: int) -> tuple[Array, float]:
     """
     records, weights = [], []
     for _ in range(-(-draws // len(population.positions))):
-        weights += population.move(0.5)
+        weights += population.move(distance)
         records.append(population.positions.copy())
     positions = np.stack(records, axis=1).reshape(-1, population.posterior.size)
     log_weights, log_evidence = np.concatenate(weights), population.log_evidence

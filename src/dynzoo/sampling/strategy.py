@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from dynzoo.progress import Report
 from dynzoo.sampling.checks import Verdict, judge
 from dynzoo.sampling.correction import Correction, correct
-from dynzoo.progress import Report
 from dynzoo.sampling.nuts import run_nuts
 from dynzoo.sampling.posterior import Posterior, Sample
 from dynzoo.sampling.smc import ImpossibleData, run_smc
@@ -49,7 +49,8 @@ def sample_posterior(
         term.filter.load("likelihood")
     start = find_start(posterior, 0, rng) if posterior.differentiable else None
     plan = _attempts(posterior, start, rng)
-    accuracy, history = 0, []
+    accuracy = 0
+    history: list[str] = []
     while True:
         sampler, effort = plan[0]
         can_tighten = not posterior.exact and accuracy < MAX_STEERING_ACCURACY

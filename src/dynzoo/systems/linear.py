@@ -97,14 +97,14 @@ class Linear:
         if not isinstance(given, Mapping) or not {*REQUIRED} <= {*given} <= {*REQUIRED, *OPTIONAL}:
             raise ValueError(
                 f"matrices must return a dict with the keys {list(REQUIRED)}, and optionally "
-                f"{list(OPTIONAL)}. It returned {list(given) if isinstance(given, Mapping) else given}."
+                f"{list(OPTIONAL)}. It returned {given}."
             )
         arrays = {name: _entries(value, name) for name, value in given.items()}
         states = len(np.atleast_2d(arrays["transition"]))
         columns = len(np.atleast_2d(arrays["observation"]))
         if states + columns > MAX_SIZE:
             raise ValueError(
-                f"The system has {states} states and {columns} columns; the limit is {MAX_SIZE} in all."
+                f"The system has {states + columns} states and columns; the limit is {MAX_SIZE}."
             )
         shapes = [(states, states), (columns, states), (states, states), (columns, columns)]
         return {

@@ -1,0 +1,80 @@
+"""dynzoo, through its public interface."""
+
+import numpy as np
+import pymc as pm
+
+import dynzoo as dz
+import work
+
+NOISE = pm.HalfNormal.dist(1)
+
+
+def linear_model(rows, states):
+    if states == 1:
+        priors = {"tau": NOISE, "sigma": NOISE}
+        return dz.models.linear_gaussian(
+            dz.systems.local_level, work.local_level(rows), priors=priors, initial=(0, 10)
+        )
+    system = dz.Linear(
+        lambda damping, tau, sigma: {
+            "transition": damping * work.CYCLES,
+            "observation": work.LOADINGS,
+            "state_cov": np.eye(4) * tau**2,
+            "observation_cov": np.eye(2) * sigma**2,
+        },
+        params={
+            "damping": pm.Uniform.dist(0, 1.05),
+            "tau": pm.HalfNormal.dist(1, shape=4),
+            "sigma": pm.HalfNormal.dist(1, shape=2),
+        },
+        initial=(np.zeros(4), 10 * np.eye(4)),
+    )
+    return dz.models.linear_gaussian(system, work.cycles(rows))
+
+
+def gradient(rows, states):
+    function = linear_model(rows, states).logp_dlogp_function(ravel_inputs=True)
+    function.set_extra_values({})
+    return work.time_gradient(function, work.point(states))
+
+
+def timed_fit(build, rows, seed):
+    def sample(model):
+        return dz.fit(model, draws=500, chains=2, cores=1, random_seed=seed, progressbar=False)
+
+    sample(build(min(rows, 50)))
+    model = build(rows)
+    return work.time_fit(lambda: sample(model), [each.name for each in model.free_RVs])
+
+
+def level_fit(rows, seed):
+    return timed_fit(lambda rows: linear_model(rows, 1), rows, seed)
+
+
+def chaos(rows, seed):
+    priors = {"a": pm.Uniform.dist(1.4, 2), "sigma": 0.1}
+
+    def build(rows):
+        return dz.models.berliner(
+            dz.systems.quadratic, work.quadratic(rows, 1.85, seed=seed), priors=priors
+        )
+
+    return timed_fit(build, rows, seed)
+
+
+def both_noises(rows, seed):
+    priors = {
+        "a": pm.Uniform.dist(1.4, 2),
+        "tau": pm.HalfNormal.dist(0.1),
+        "sigma": pm.HalfNormal.dist(0.5),
+    }
+
+    def build(rows):
+        y = work.quadratic(rows, 1.7, 0.01, seed)
+        return dz.models.meyer_christensen(dz.systems.quadratic, y, priors=priors)
+
+    return timed_fit(build, rows, seed)
+
+
+if __name__ == "__main__":
+    work.serve(globals())

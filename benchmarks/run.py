@@ -1,0 +1,134 @@
+"""Time dynzoo beside its peers, each in a fresh process on one core, and print a Markdown table.
+
+    uv run python benchmarks/run.py [chaos] [gradient] [level_fit] [both_noises]
+
+It needs Linux, for pinning a process to a core.
+"""
+
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+
+HERE = Path(__file__).parent
+SEEDS = (1, 2, 3)  # each gives other data, where the work is a fit of a map
+EXTRAS = [("jax", "standard"), ("numba", "convergent")]
+
+
+def call(script, task, **arguments):
+    python = [sys.executable]
+    if script == "peer_extras.py":
+        python = ["uv", "run", "-q", "--isolated", "--no-project", "--compile-bytecode"]
+        python += ["--with-requirements", HERE / "peers.txt", "python"]
+    core = {min(os.sched_getaffinity(0))}
+    finished = subprocess.run(
+        [*python, HERE / script, task, json.dumps(arguments)],
+        capture_output=True,
+        text=True,
+        preexec_fn=lambda: os.sched_setaffinity(0, core),
+    )
+    if finished.returncode:
+        sys.exit(finished.stderr)
+    result = json.loads(finished.stdout.splitlines()[-1])
+    print(script, task, arguments, result, file=sys.stderr)
+    return result
+
+
+def fits(script, task, seeds=SEEDS, **arguments):
+    """Several runs pooled: mean seconds and ESS, the worst R-hat, and all divergences."""
+    runs = [call(script, task, seed=seed, **arguments) for seed in seeds]
+    seconds = np.mean([run["seconds"] - run.get("setup", 0) for run in runs])
+    ess = np.mean([run["ess"] for run in runs])
+    r_hat, divergences = max(run["r_hat"] for run in runs), sum(run["divergences"] for run in runs)
+    text = f"{ess / seconds:,.0f} ESS/s" if ess / seconds > 20 else f"{ess / seconds:.1f} ESS/s"
+    text += (
+        f" ({ess:,.0f} in {seconds:.2f} s, R-hat {r_hat:.3f}"
+        + f", {divergences} divergences" * bool(divergences)
+        + ")"
+    )
+    return {"seconds": seconds, "speed": ess / seconds, "text": text}
+
+
+def row(work, ours, peer, ratio):
+    print(f"| {work} | {ours} | {peer} | {ratio} |", flush=True)
+
+
+def compare(work, ours, peer, name):
+    row(work, ours["text"], f"{name}: {peer['text']}", f"{ours['speed'] / peer['speed']:.1f}x")
+
+
+def chaos():
+    ours = {rows: fits("ours.py", "chaos", rows=rows) for rows in (15, 1000, 10_000)}
+    peer = {rows: fits("peer_pymc.py", "chaos", rows=rows) for rows in (15, 100)}
+    compare("Chaotic map, 15 rows", ours[15], peer[15], "`pm.sample_smc`")
+    share = ours[1000]["seconds"] / peer[100]["seconds"]
+    row(
+        "Chaotic map, 1,000 rows",
+        ours[1000]["text"],
+        f"`pm.sample_smc` on 100 rows, wrong: {peer[100]['text']}",
+        f"{share:.2f} of its time",
+    )
+    growth = ours[10_000]["seconds"] / ours[1000]["seconds"]
+    row(
+        "Chaotic map, 10,000 rows",
+        ours[10_000]["text"],
+        "none",
+        f"{growth:.1f} times the 1,000 rows",
+    )
+
+
+def gradient():
+    for rows, states in ((100, 1), (1000, 1), (10_000, 1), (1000, 4)):
+        size = {"rows": rows, "states": states}
+        ours = call("ours.py", "gradient", **size)
+        peers = {
+            (b, f): call("peer_extras.py", "gradient", backend=b, filter_type=f, **size)
+            for b, f in EXTRAS
+        }
+        for peer in peers.values():
+            np.testing.assert_allclose(peer["logp"], ours["logp"], rtol=1e-6)
+            np.testing.assert_allclose(peer["gradient"], ours["gradient"], rtol=1e-3, atol=1e-3)
+        name = min(peers, key=lambda key: peers[key]["microseconds"])
+        mine, theirs = ours["microseconds"], peers[name]["microseconds"]
+        model = "local level" if states == 1 else "4 states, 2 series"
+        row(
+            f"Kalman value and gradient, {model}, {rows:,} rows",
+            f"{mine:.1f} µs",
+            f"pymc-extras, {', '.join(name)}: {theirs:,.0f} µs",
+            f"{theirs / mine:.1f}x",
+        )
+
+
+def level_fit():
+    peers = {
+        (b, f): fits("peer_extras.py", "level_fit", rows=1000, backend=b, filter_type=f)
+        for b, f in EXTRAS
+    }
+    name = max(peers, key=lambda key: peers[key]["speed"])
+    compare(
+        "Local level fit, 1,000 rows",
+        fits("ours.py", "level_fit", rows=1000),
+        peers[name],
+        f"pymc-extras, {', '.join(name)}",
+    )
+
+
+def both_noises():
+    for rows in (100, 1000):
+        peer = fits("peer_pymc.py", "both_noises", rows=rows, draws=10_000)
+        compare(
+            f"Both noises, {rows:,} rows",
+            fits("ours.py", "both_noises", rows=rows),
+            peer,
+            "latent states, nutpie",
+        )
+
+
+if __name__ == "__main__":
+    groups = {each.__name__: each for each in (chaos, gradient, level_fit, both_noises)}
+    print("| Work | dynzoo | Fastest peer | Ratio |\n|---|---|---|---|")
+    for name in sys.argv[1:] or groups:
+        groups[name]()

@@ -1,0 +1,75 @@
+"""The data and the stopwatch that every contender shares. Needs NumPy and ArviZ only."""
+
+import json
+import sys
+import time
+import timeit
+
+import arviz as az
+import numpy as np
+
+# Two damped cycles, each seen with some of the other. The transition's scale and all six noises
+# are unknown.
+CYCLES = np.array([[0.8, 0.5, 0, 0], [-0.5, 0.8, 0, 0], [0, 0, 0.3, 0.9], [0, 0, -0.9, 0.3]])
+LOADINGS = np.array([[1, 0, 0.5, 0], [0.3, 0, 1, 0]])
+
+
+def quadratic(rows, a, tau=0.0, seed=1):
+    rng, x = np.random.default_rng(seed), [0.3]
+    for shock in np.random.default_rng(seed + 100).normal(0, tau, rows - 1):
+        x.append(1 - a * x[-1] ** 2 + shock)
+    return x + rng.normal(0, 0.1, rows)
+
+
+def local_level(rows):
+    rng = np.random.default_rng(1)
+    return np.cumsum(rng.normal(0, 0.5, rows)) + rng.normal(0, 1, rows)
+
+
+def cycles(rows):
+    rng, x = np.random.default_rng(1), [np.zeros(4)]
+    for _ in range(rows - 1):
+        x.append(CYCLES @ x[-1] + rng.normal(0, 0.5, 4))
+    return np.array(x) @ LOADINGS.T + rng.normal(0, 1, (rows, 2))
+
+
+def time_gradient(function, point):
+    """Microseconds for a call, at best of seven rounds, with the answer for comparing."""
+    value, gradient = function(point)
+    timer = timeit.Timer(lambda: function(point))
+    calls, _ = timer.autorange()
+    microseconds = 1e6 * min(timer.repeat(7, calls)) / calls
+    return {
+        "microseconds": microseconds,
+        "logp": float(value),
+        "gradient": sorted(np.asarray(gradient).tolist()),
+    }
+
+
+def time_fit(sample, names):
+    """One run of `sample`, which the caller has warmed up so that it compiles nothing."""
+    start = time.perf_counter()
+    idata = sample()
+    seconds = time.perf_counter() - start
+    ess, r_hat = (
+        check(idata, var_names=names).to_dataset().to_dataarray() for check in (az.ess, az.rhat)
+    )
+    diverging = idata["sample_stats"].get("diverging")
+    return {
+        "seconds": seconds,
+        "ess": ess.min().item(),
+        "r_hat": r_hat.max().item(),
+        "divergences": 0 if diverging is None else int(diverging.sum()),
+    }
+
+
+def serve(tasks):
+    """Run the task that the command line names, and print its result as the last line."""
+    name, arguments = sys.argv[1], json.loads(sys.argv[2])
+    print("\n" + json.dumps(tasks[name](**arguments)))
+
+
+def point(states):
+    """Where gradients are timed: near the truth, on the unconstrained scale."""
+    sds = [0.5, 1] if states == 1 else [0.5] * 4 + [1] * 2
+    return np.array([3.0] * (states > 1) + list(np.log(sds)))

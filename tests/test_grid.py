@@ -1,0 +1,94 @@
+import numpy as np
+import pymc as pm
+import pytest
+from scipy import stats
+
+import dynzoo as dz
+from oracles import dense_gaussian, dense_grid
+from zoo import RAIN, forced_ricker, forced_ricker_step, quadratic_step, state_draws
+
+meyer_christensen, quadratic = dz.models.meyer_christensen, dz.systems.quadratic
+EDGES, UNIFORM = np.linspace(-2.5, 2.5, 2001), stats.uniform(-1, 2)
+
+
+def test_outside_log_likelihoods(outside):
+    y = outside.series("quadratic_noisy.csv")
+    for case in outside.reference("quadratic_both_noises")["log_likelihoods"]:
+        model = meyer_christensen(quadratic, y[: case["first_rows"]])
+        value = dz.log_likelihood(model, {k: case[k] for k in ("a", "tau", "sigma")})
+        assert value == pytest.approx(case["log_likelihood"], abs=0.002), case
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_equals_a_dense_forward_grid(seed):
+    rng = np.random.default_rng(seed)
+    params = {
+        "a": rng.uniform(0.3, 1.6),
+        "tau": rng.uniform(0.015, 0.05),
+        "sigma": 10 ** rng.uniform(-1.5, -0.6),
+    }
+    y = dz.simulate(quadratic, params | {"x": 0.2}, n=int(rng.integers(1, 60)), random_seed=rng)[
+        "y"
+    ].values
+    y[:-1][rng.random(len(y) - 1) < 0.2] = np.nan
+    terms, _, _ = dense_grid(
+        quadratic_step(params["a"]), y, params["sigma"], params["tau"], EDGES, UNIFORM
+    )
+    found = dz.log_likelihood(meyer_christensen(quadratic, y), params, pointwise=True)
+    np.testing.assert_allclose(found, terms[~np.isnan(y)], atol=0.003)
+
+
+def test_a_fixed_first_state_and_state_draws():
+    params = {"a": 1.7, "tau": 0.02, "sigma": 0.1}
+    y = dz.simulate(quadratic, params | {"x": 0.4}, n=30, random_seed=1)["y"].values
+    y[[10, 11, 12, 29]] = np.nan
+    terms, mean, variance = dense_grid(quadratic_step(1.7), y, 0.1, 0.02, EDGES, 0.4)
+    model = meyer_christensen(quadratic, y, priors={"x": 0.4})
+    assert dz.log_likelihood(model, params) == pytest.approx(terms.sum(), abs=0.002)
+    x = state_draws(model, params, 4000)["x"]
+    assert (x[:, 0] == 0.4).all()
+    assert np.abs((x.mean("draw") - mean)[1:] / np.sqrt(variance[1:])).max() < 0.07
+    np.testing.assert_allclose(x.var("draw")[1:], variance[1:], rtol=0.15)
+
+
+def test_a_forced_map_seen_through_a_function():
+    truth = {"r": 2.2, "gain": 2.0, "sigma": 0.3, "tau": 0.03}
+    y = dz.simulate(forced_ricker, truth, n=12, covariates=RAIN, random_seed=3)["y"].values
+    terms, _, _ = dense_grid(
+        forced_ricker_step(2.2), y, 0.3, 0.03, np.linspace(-0.3, 4, 1500), stats.lognorm(0.5),
+        observe=lambda x: 2 * x + 0.1 * x**3,
+    )  # fmt: skip
+    model = meyer_christensen(forced_ricker, y, covariates=RAIN)
+    assert dz.log_likelihood(model, truth) == pytest.approx(terms.sum(), abs=0.003)
+
+
+def test_a_linear_map_equals_a_dense_gaussian(rng):
+    system = dz.Map(
+        lambda x, phi: phi * x + 1,
+        states={"x": pm.Normal.dist(2, 3)},
+        params={"phi": pm.Normal.dist()},
+    )
+    for tau, sigma in [(0.7, 0.4), (3.0, 1e-4), (1e-4, 3.0), (1e3, 2e3)]:
+        params = {"phi": 0.8, "tau": tau, "sigma": sigma}
+        y = dz.simulate(system, params, n=100, random_seed=rng)["y"].values
+        y[40:50] = np.nan
+        matrices = {
+            "transition": 0.8,
+            "observation": 1,
+            "state_offset": 1,
+            "state_cov": tau**2,
+            "observation_cov": sigma**2,
+        }
+        expected = dense_gaussian(matrices, 2, 9, y)[0]
+        assert dz.log_likelihood(meyer_christensen(system, y), params) == pytest.approx(
+            expected, abs=0.003
+        )
+
+
+@pytest.mark.parametrize("a", [1.3, 1.76, 1.85])
+def test_a_vanishing_tau_gives_the_deterministic_likelihood(a):
+    params = {"a": a, "sigma": 0.1}
+    y = dz.simulate(quadratic, params, n=200, random_seed=1)["y"]
+    expected = dz.log_likelihood(dz.models.berliner(quadratic, y), params)
+    found = dz.log_likelihood(meyer_christensen(quadratic, y), params | {"tau": 1e-10})
+    assert found == pytest.approx(expected, abs=0.01)
