@@ -56,7 +56,7 @@ def berliner(
     >>> import dynzoo as dz
     >>> model = dz.models.berliner(dz.systems.quadratic, [0.3, 0.8, -0.3], priors={"sigma": 0.1})
     >>> round(dz.log_likelihood(model, {"a": 1.85}), 2)
-    0.48
+    0.7
     """
     check_choice(method, "method", ["auto", "backward", "direct"])
     plan = plan_map(system, y, priors, family, covariates, noises=["sigma"])

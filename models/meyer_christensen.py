@@ -50,7 +50,7 @@ def meyer_christensen(
     >>> import dynzoo as dz
     >>> model = dz.models.meyer_christensen(dz.systems.quadratic, [0.3, 0.8, -0.3])
     >>> round(dz.log_likelihood(model, {"a": 1.85, "tau": 0.05, "sigma": 0.1}), 2)
-    0.39
+    0.61
     """
     check_choice(method, "method", ["auto", "grid", "latent"])
     plan = plan_map(system, y, priors, family, covariates, noises=["sigma", "tau"])

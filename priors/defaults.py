@@ -15,7 +15,7 @@ def noise_sd(scale: Any) -> Any:
     --------
     >>> import dynzoo as dz
     >>> model = dz.models.linear_gaussian(dz.systems.local_level, [10.0, 14.0])
-    >>> print(model["sigma"].str_repr())
-    sigma ~ HalfNormal(0, 2)
+    >>> "sigma ~ HalfNormal(0, 2)" in model.str_repr()
+    True
     """
     return pm.HalfNormal.dist(scale)

@@ -34,7 +34,10 @@ def test_short_series_equal_brute_force(seed):
 def test_long_series_on_an_attractor_equal_brute_force(a):
     y = dz.simulate(quadratic, {"a": a, "sigma": 0.1, "x": 0.001}, n=300, random_seed=1)["y"].values
     value = dz.log_likelihood(berliner(quadratic, y), {"a": a, "sigma": 0.1})
-    assert value == pytest.approx(brute_force(quadratic_step(a), y, 0.1, -1, 1), abs=0.01)
+    expected = brute_force(
+        quadratic_step(a), y, 0.1, -1, 1, points=3_000_000 if a == 1.4012 else 400_000
+    )
+    assert value == pytest.approx(expected, abs=0.01)
 
 
 def test_long_chaos_equals_its_conjugate():
@@ -65,6 +68,14 @@ def test_the_first_prior_does_not_bound_later_states(prior, density, low, high):
     value = dz.log_likelihood(berliner(quadratic, y, priors={"x": prior}), {"a": 1.8, "sigma": 0.1})
     expected = brute_force(quadratic_step(1.8), y, 0.1, low, high, log_prior=density.logpdf)
     assert value == pytest.approx(expected, abs=0.005)
+
+
+@pytest.mark.parametrize("a", [0.3, 1.0, 1.45, 1.7, 2.05])
+def test_a_parameter_that_fits_badly_still_gets_its_likelihood(a):
+    y = dz.simulate(quadratic, {"a": 1.95, "sigma": 0.1}, n=1000, random_seed=1)["y"].values
+    value = dz.log_likelihood(berliner(quadratic, y[:12]), {"a": a, "sigma": 0.1})
+    assert value == pytest.approx(brute_force(quadratic_step(a), y[:12], 0.1, -1, 1), abs=0.01)
+    assert -np.inf < dz.log_likelihood(berliner(quadratic, y), {"a": a, "sigma": 0.1}) < 200
 
 
 def test_an_outlier_and_a_tiny_sigma():

@@ -157,7 +157,9 @@ def test_the_latent_form_agrees_with_the_grid():
         for m in ("grid", "latent")
     )
     for name in ("a", "tau"):
-        assert latent[name].mean() == pytest.approx(grid[name].mean(), abs=0.12 * grid[name].std())
+        assert latent[name].mean() == pytest.approx(
+            grid[name].mean(), abs=0.12 * grid[name].std().item()
+        )
         assert latent[name].std() == pytest.approx(grid[name].std(), rel=0.1)
 
 
@@ -221,7 +223,7 @@ def test_units_rescale_the_noises_and_nothing_else(factor):
     plain, scaled = (fit(linear_gaussian(ar1, y * k)).posterior for k in (1, factor))
     for name, unit in (("phi", 1), ("tau", factor), ("sigma", factor)):
         assert scaled[name].mean() / unit == pytest.approx(
-            plain[name].mean(), abs=0.1 * plain[name].std()
+            plain[name].mean(), abs=0.1 * plain[name].std().item()
         )
 
 
@@ -259,7 +261,7 @@ def test_results_open_in_another_process_without_dynzoo(tmp_path):
         .to_series()
         .set_axis(pd.date_range("2024-03-01", periods=60))
     )
-    fits = {name: fit(build(y), progressbar=True) for name, build in MODELS.items()}
+    fits = {name: fit(build(y), chains=8, progressbar=True) for name, build in MODELS.items()}
     for name, idata in fits.items():
         idata.to_netcdf(tmp_path / f"{name}.nc")
         xr.testing.assert_identical(xr.load_datatree(tmp_path / f"{name}.nc"), idata)
@@ -267,7 +269,7 @@ def test_results_open_in_another_process_without_dynzoo(tmp_path):
     code = "import xarray; stats = xarray.load_datatree('smc.nc').sample_stats; "
     code += "print(stats.log_marginal_likelihood.shape)"
     assert (
-        subprocess.check_output([sys.executable, "-c", code], cwd=tmp_path, text=True) == "(4,)\n"
+        subprocess.check_output([sys.executable, "-c", code], cwd=tmp_path, text=True) == "(8,)\n"
     )
 
 
@@ -277,7 +279,7 @@ def test_plain_pymc_samples_a_factory_model():
     model = linear_gaussian(local_level, series(local_level, 200, tau=2, sigma=3))
     theirs = pm.sample(model=model, chains=2, random_seed=1, progressbar=False).posterior["tau"]
     assert theirs.mean() == pytest.approx(
-        fit(model).posterior["tau"].mean(), abs=0.2 * theirs.std()
+        fit(model).posterior["tau"].mean(), abs=0.2 * theirs.std().item()
     )
 
 

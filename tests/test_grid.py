@@ -38,6 +38,16 @@ def test_equals_a_dense_forward_grid(seed):
     np.testing.assert_allclose(found, terms[~np.isnan(y)], atol=0.003)
 
 
+@pytest.mark.parametrize("jump", [-1.5, 0.8, 1.5])
+def test_an_outlier(jump):
+    params = {"a": 1.7, "tau": 0.02, "sigma": 0.06}
+    y = dz.simulate(quadratic, params, n=30, random_seed=1)["y"].values
+    y[15] += jump
+    terms, _, _ = dense_grid(quadratic_step(1.7), y, 0.06, 0.02, EDGES, UNIFORM)
+    found = dz.log_likelihood(meyer_christensen(quadratic, y), params)
+    assert found == pytest.approx(terms.sum(), abs=0.005)
+
+
 def test_a_fixed_first_state_and_state_draws():
     params = {"a": 1.7, "tau": 0.02, "sigma": 0.1}
     y = dz.simulate(quadratic, params | {"x": 0.4}, n=30, random_seed=1)["y"].values

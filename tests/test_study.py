@@ -53,7 +53,7 @@ def test_default_priors_are_the_same_at_every_size(here, monkeypatch):
     printed = []
 
     def recorded(model, **options):
-        printed.append(model["sigma"].str_repr())
+        printed.append(model.str_repr())
         return dz.fit(model, **options)
 
     monkeypatch.setattr(trial, "fit", recorded)

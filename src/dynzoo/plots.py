@@ -31,7 +31,7 @@ def concentration(
             each = study.sel(param=name)
             rate, low, high = (each[key].item() for key in ("rate", "rate_low", "rate_high"))
             axes.plot(each["n"], each["sd"], marker, color=colour, alpha=0.3, markersize=3)
-            typical = np.exp(each["sd"].pipe(np.log).mean("replicate"))
+            typical = np.exp(xr.ufuncs.log(each["sd"]).mean("replicate"))
             label = f"{name}: rate {rate:.2f} ({low:.2f} to {high:.2f})"
             axes.plot(each["n"], typical, color=colour, marker=marker, label=label)
         ends, top = study["n"].values[[0, -1]], 1.5 * study["sd"].max().item()

@@ -14,7 +14,6 @@ import math
 
 import numpy as np
 
-from dynzoo.filters import prefixes
 from dynzoo.filters.attractor import MAX_SAMPLES, find_quantiles
 from dynzoo.filters.branches import (
     BRANCH_FIELDS,
@@ -33,9 +32,11 @@ from dynzoo.filters.cells import (
 )
 from dynzoo.filters.contract import Method
 from dynzoo.filters.dynamics import VARIES, read_row, step_and_slope
-from dynzoo.filters.observation import log_peaks, rows_in_use
-from dynzoo.filters.orbit import continue_orbit, simulate
+from dynzoo.filters.observation import log_peaks
+from dynzoo.filters.orbit import simulate
+from dynzoo.filters.passes import add_loss, depth_needed, draw, likelihood, terms
 from dynzoo.filters.pullback import advance, relax, thin, tolerances
+from dynzoo.filters.reach import find_reach
 from dynzoo.jit import Array, Indices, allocating, with_room
 
 OVERFLOW = 8  # cells that one step may hold before merging, as a multiple of the budget
@@ -43,49 +44,61 @@ MAX_SLACK = 1e30
 
 
 @allocating
-def run(theta: Array, y: Array, inputs: Array, table: Array, accuracy: int, orbit: Array) -> float:
-    """The log-likelihood. If `orbit` is not empty, it receives a draw of the states."""
+def one_pass(
+    theta: Array,
+    y: Array,
+    inputs: Array,
+    table: Array,
+    accuracy: int,
+    depth: float,
+    gradient: Array,
+    orbit: Array,
+) -> tuple[float, float]:
+    """The log-likelihood, and the depth for a repeat or 0. `orbit` receives a draw unless empty."""
     rows, drawing = len(y), len(orbit) > 0
     log_scale = log_peaks(theta, y)
     if log_scale == -math.inf:
-        return log_scale
+        return log_scale, 0.0
     branches = np.empty((MAX_BRANCHES, BRANCH_FIELDS))
     support = (table[0, 0], table[len(table) - 1, 0])
     domain, found = find_domain(theta, y, inputs, support, 0.0, accuracy, branches)
     if found < 0:
-        return math.nan
+        return math.nan, 0.0
     samples = np.empty(MAX_SAMPLES)
     quantiles = samples[: find_quantiles(theta, y, inputs, branches[:found], samples)]
-    strict = tolerances(accuracy, rows, domain)
+    reach = np.empty((rows, 2))
+    find_reach(theta, y, inputs, support, domain, branches, found, reach)
+    strict = tolerances(accuracy, depth, rows, domain)
     laid = np.empty((OVERFLOW * strict.budget, CELL_FIELDS))
     cells = np.empty((OVERFLOW * strict.budget, CELL_FIELDS))
     history = np.empty((64 * len(orbit), 3))
     starts = np.zeros(len(orbit) + 1, dtype=np.int64)
-    count, slack, k = 0, 1.0, rows - 1
+    count, slack, losses, k = 0, 1.0, (0.0, 0.0), rows - 1
     while k >= 0:
         row = read_row(theta, y, inputs, k)
         if VARIES:
             found = find_branches(row, domain, branches)
         tol = relax(strict, slack)
         if found < 0 or slack > MAX_SLACK:
-            return math.nan
+            return math.nan, 0.0
         size, total, shift = advance(
-            cells[:count], branches[:found], row, domain[:2], tol, quantiles, laid
+            cells[:count], branches[:found], row, (reach[k, 0], reach[k, 1]), tol, quantiles, laid
         )
         if size == 0:
-            return -math.inf
+            return -math.inf, 0.0
         if size < 0:
             if drawing:  # the history refers to the cells as they are
-                return math.nan
+                return math.nan, 0.0
             slack *= 16.0
             count = thin(cells[:count], 1.0, relax(strict, slack), cells, False)
             continue
         count = thin(laid[:size], total, tol, cells, drawing)
         if count == 0:
-            return -math.inf
+            return -math.inf, 0.0
         crowding = count / tol.budget
         slack = slack * 2.0 * crowding**2 if crowding > 1.0 else max(0.8 * slack, 1.0)
-        log_scale += shift + math.log(total)
+        log_gain = shift + math.log(total)
+        log_scale, losses = log_scale + log_gain, add_loss(losses, log_gain * (k < rows - 1))
         if drawing:
             history = remember(history, starts, k, cells[:count])
         k -= 1
@@ -98,7 +111,7 @@ def run(theta: Array, y: Array, inputs: Array, table: Array, accuracy: int, orbi
             chosen, first = i, x
     if drawing and total > 0.0:
         trace_orbit(theta, y, inputs, domain, branches, history, starts, chosen, first, orbit)
-    return log_scale + math.log(total)
+    return log_scale + math.log(total), depth_needed(losses, strict.depth, accuracy)
 
 
 @allocating
@@ -144,24 +157,13 @@ def trace_orbit(
                 orbit[k] = invert(branches[taken[k]], min(max(orbit[k + 1], low), high), row)[0]
 
 
-@allocating
-def likelihood(
-    theta: Array, y: Array, inputs: Array, table: Array, accuracy: int, seed: int, out: Array
-) -> float:
-    return run(theta, y[: rows_in_use(y)], inputs, table, accuracy, out[:0])
-
-
-@allocating
-def draw(
-    theta: Array, y: Array, inputs: Array, table: Array, accuracy: int, seed: int, out: Array
-) -> float:
-    np.random.seed(seed)
-    rows = rows_in_use(y)
-    value = run(theta, y[:rows], inputs, table, accuracy, out[:rows])
-    continue_orbit(theta, y, inputs, rows, out)
-    return value
-
-
 BACKWARD = Method(
-    "backward", likelihood, prefixes.terms, draw, simulate, exact=False, differentiable=False
+    "backward",
+    likelihood,
+    terms,
+    draw,
+    simulate,
+    exact=False,
+    differentiable=False,
+    one_pass=one_pass,
 )

@@ -81,6 +81,7 @@ class Method:
     simulate: Callable[..., float]
     exact: bool
     differentiable: bool
+    one_pass: Callable[..., Any] | None = None  # for kernels that come from `passes`
 
 
 @dataclass(frozen=True, eq=False)
@@ -105,7 +106,7 @@ class Filter:
     def kernel(self, operation: Operation) -> Compiled:
         """An operation with its blanks filled, not yet compiled."""
         if operation not in self._kernels:
-            blanks: Mapping[str, Any] = self.system.blanks | {"likelihood": self.method.likelihood}
+            blanks: Mapping[str, Any] = self.system.blanks | {"one_pass": self.method.one_pass}
             self._kernels[operation] = specialise(getattr(self.method, operation), blanks)
         return self._kernels[operation]
 

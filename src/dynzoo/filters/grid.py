@@ -18,7 +18,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dynzoo.filters import prefixes
 from dynzoo.filters.branches import BRANCH_FIELDS, MAX_BRANCHES, find_branches, find_domain
 from dynzoo.filters.contract import Method
 from dynzoo.filters.dynamics import (
@@ -40,8 +39,9 @@ from dynzoo.filters.nodes import (
     tolerances,
     weigh,
 )
-from dynzoo.filters.observation import HALF_LOG_TWO_PI, log_peaks, rows_in_use
-from dynzoo.filters.orbit import continue_orbit, simulate
+from dynzoo.filters.observation import HALF_LOG_TWO_PI, log_peaks
+from dynzoo.filters.orbit import simulate
+from dynzoo.filters.passes import add_loss, depth_needed, draw, likelihood, terms
 from dynzoo.filters.spans import (
     DECAY,
     OFFSET,
@@ -117,24 +117,28 @@ def advance(
 
 
 @allocating
-def run(
+def one_pass(
     theta: Array,
     y: Array,
     inputs: Array,
     table: Array,
     accuracy: int,
+    depth: float,
     gradient: Array,
     orbit: Array,
-) -> float:
-    """The log-likelihood. `gradient` and `orbit` receive a score and a draw unless empty."""
+) -> tuple[float, float]:
+    """The log-likelihood, and the depth for a repeat or 0.
+
+    `gradient` and `orbit` receive the score and a draw, unless they are empty.
+    """
     tau, given = theta[tau_index(0)], theta[first_index(0)]
     log_scale = log_peaks(theta, y) - (len(y) - 1) * HALF_LOG_TWO_PI
     if log_scale == -math.inf or not 0.0 <= tau < math.inf:
-        return -math.inf
+        return -math.inf, 0.0
     branches = np.empty((MAX_BRANCHES, BRANCH_FIELDS))
     support = (table[0, 0], table[len(table) - 1, 0]) if len(table) else (given - tau, given + tau)
     domain, found = find_domain(theta, y, inputs, support, tau, accuracy, branches)
-    tol, scoring, drawing = tolerances(accuracy), len(gradient) > 0, len(orbit) > 0
+    tol, scoring, drawing = tolerances(accuracy, depth), len(gradient) > 0, len(orbit) > 0
     room = OVERFLOW * tol.budget + 2 * len(table)
     runs, spans = np.empty((room, RUN_FIELDS)), np.empty((room // 4, SPAN_FIELDS))
     work = Workspace(spans, np.empty((room, SPAN_FIELDS)), runs)
@@ -142,33 +146,37 @@ def run(
     old = Grid(runs[:0], np.empty((room, 1 + THETA)))
     history, starts = np.empty((64 * len(orbit), 3)), np.zeros(len(orbit) + 1, dtype=np.int64)
     noise = finest = FINEST * (domain[4] - domain[3])
+    losses = (0.0, 0.0)
     for k in range(len(y) - 1, -1, -1):
         row = read_row(theta, y, inputs, k)
         if VARIES:
             found = find_branches(row, domain, branches)
         if found < 0:
-            return math.nan
+            return math.nan, 0.0
         bounds = (given, given) if k == 0 and len(table) == 0 else domain[:2]
         prior, phase = table[: 0 if k else len(table)], np.random.random() if drawing else 0.5
         count, shift, noise = advance(
             old, new, branches[:found], row, bounds, prior, noise, tol, phase, scoring, work
         )
         if count <= 0:
-            return math.nan if count else -math.inf
+            return math.nan if count else -math.inf, 0.0
         heaviest, total = weigh(new, count)
-        unit, depth = (heaviest, tol.depth) if k else (total, 700.0)
-        kept = prune(new.runs[:count], new.nodes, unit, depth, runs, 1 + THETA * scoring)
+        unit, kept_depth = (heaviest, tol.depth) if k else (total, 700.0)
+        kept = prune(new.runs[:count], new.nodes, unit, kept_depth, runs, 1 + THETA * scoring)
         old, new = Grid(runs[:kept], new.nodes), Grid(new.runs, old.nodes)
         log_scale, noise = log_scale + shift + math.log(unit), max(noise, finest)
+        losses = add_loss(losses, (shift + math.log(unit) * (k > 0)) * (k < len(y) - 1))
         if drawing:
             history = remember(history, starts, k, old, noise)
+    for i in range(len(gradient)):
+        gradient[i] = 0.0
     for r in range(len(old.runs) * scoring):
         for j in range(int(runs[r, OFFSET]), int(runs[r, OFFSET] + runs[r, SIZE])):
             for i in range(THETA - (len(table) > 0)):
                 gradient[i] += old.nodes[j, 1 + i]
     if drawing:
         trace_states(theta, y, inputs, history, starts, orbit)
-    return log_scale
+    return log_scale, depth_needed(losses, tol.depth, accuracy)
 
 
 @allocating
@@ -203,22 +211,6 @@ def trace_states(
         mean = step_and_slope(orbit[k], read_row(theta, y, inputs, k))[0]
 
 
-@allocating
-def likelihood(
-    theta: Array, y: Array, inputs: Array, table: Array, accuracy: int, seed: int, out: Array
-) -> float:
-    return run(theta, y[: rows_in_use(y)], inputs, table, accuracy, out, out[:0])
-
-
-@allocating
-def draw(
-    theta: Array, y: Array, inputs: Array, table: Array, accuracy: int, seed: int, out: Array
-) -> float:
-    np.random.seed(seed)
-    rows = rows_in_use(y)
-    value = run(theta, y[:rows], inputs, table, accuracy, out[:0], out[:rows])
-    continue_orbit(theta, y, inputs, rows, out)
-    return value
-
-
-GRID = Method("grid", likelihood, prefixes.terms, draw, simulate, exact=False, differentiable=True)
+GRID = Method(
+    "grid", likelihood, terms, draw, simulate, exact=False, differentiable=True, one_pass=one_pass
+)

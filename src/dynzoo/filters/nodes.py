@@ -52,9 +52,12 @@ class Grid(NamedTuple):
 
 
 @inline
-def tolerances(accuracy: int) -> Tolerances:
+def tolerances(accuracy: int, depth: float) -> Tolerances:
     return Tolerances(
-        15.0 * 2**accuracy, 1.8 / (1.0 + 0.35 * accuracy), 4.0 * 2**accuracy, 300 * 3**accuracy
+        max(15.0 * 2**accuracy, depth),
+        1.8 / (1.0 + 0.35 * accuracy),
+        4.0 * 2**accuracy,
+        300 * 3**accuracy,
     )
 
 

@@ -60,12 +60,12 @@ class Tolerances(NamedTuple):
 
 
 @routine
-def tolerances(accuracy: int, rows: int, domain: Domain) -> Tolerances:
+def tolerances(accuracy: int, depth: float, rows: int, domain: Domain) -> Tolerances:
     """Errors add up over the rows, and the posterior narrows, so longer series are held tighter."""
     tighten = 0.05**accuracy
     width = min(domain[1] - domain[0], domain[4] - domain[3])
     return Tolerances(
-        18.0 * 1.8**accuracy,
+        max(18.0 * 1.8**accuracy, depth),
         tighten * 0.003 / ((rows + 30.0) * (1.0 + rows / 1500.0)),
         tighten * 2e-3,
         0.2 * 0.4**accuracy,
@@ -174,6 +174,7 @@ def pull_back(
     old: Array,
     branches: Array,
     row: Row,
+    reach: tuple[float, float],
     shift: float,
     tol: Tolerances,
     quantiles: Array,
@@ -199,6 +200,8 @@ def pull_back(
                     shrink = 1.0 / abs(slope)
                     log_weight = log_fit((x,), row) - shift
                     narrow = max(half * shrink, tol.finest)
+                    if x + narrow < reach[0] or x - narrow > reach[1]:
+                        continue
                     if (
                         log_weight < -tol.depth - 2.0 * SURPRISE
                         and narrow**2 * sharpness(x, row, True) < 0.1
@@ -217,6 +220,7 @@ def pull_back(
                         continue
                 flatten(parent)
             span = preimage(branch, centre - half, centre + half, row)
+            span = max(span[0], reach[0]), min(span[1], reach[1])
             if span[0] < span[1]:
                 first = count
                 count, lost = lay_panels(parent, span, row, shift, tol, quantiles, cells, count)
@@ -268,12 +272,12 @@ def advance(
     old: Array,
     branches: Array,
     row: Row,
-    span: tuple[float, float],
+    reach: tuple[float, float],
     tol: Tolerances,
     quantiles: Array,
     cells: Array,
 ) -> tuple[int, float, float]:
-    """Lay the cells of the row before `old`; with no `old`, those of the last row over `span`.
+    """Lay the cells of the row before `old`, or of the last row if there is no `old`.
 
     Returns their count (-1 on overflow), their total mass, and the log of its unit. What is
     negligible depends on that total, so a step that finds far less than it expected is repeated.
@@ -283,9 +287,11 @@ def advance(
     shift = 0.0
     for _ in range(MAX_ATTEMPTS):
         if len(old):
-            count, dropped = pull_back(old, branches, row, shift, tol, quantiles, cells)
+            count, dropped = pull_back(old, branches, row, reach, shift, tol, quantiles, cells)
+        elif reach[0] >= reach[1]:
+            break
         else:
-            count, dropped = lay_panels(nothing, span, row, shift, tol, quantiles, cells, 0)
+            count, dropped = lay_panels(nothing, reach, row, shift, tol, quantiles, cells, 0)
         total = 0.0
         for i in range(count):
             total += cells[i, MASS] * cells[i, WEIGHT]

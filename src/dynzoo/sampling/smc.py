@@ -140,7 +140,7 @@ class Population:
         return weights
 
     def _sweep(self, weights: list[Array] | None) -> float:
-        """One Metropolis step for all. It uses kernel proposals if given a list for their weights."""
+        """One Metropolis step for all: by kernel proposals, if given a list for their weights."""
         middle, accepted = len(self.positions) // 2, 0
         halves = slice(middle), slice(middle, None)
         for own, other in (halves, halves[::-1]):

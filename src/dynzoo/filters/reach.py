@@ -1,0 +1,50 @@
+"""The interval that the orbits from the first state's prior can reach at each row.
+
+Going backwards, the data may favour states that no orbit visits. Left in, they would crowd out the
+possible ones and then vanish, and take the whole likelihood with them.
+"""
+
+import math
+
+from dynzoo.filters.branches import END, START, Domain, find_branches
+from dynzoo.filters.dynamics import VARIES, read_row, step_and_slope
+from dynzoo.jit import Array, routine
+
+MARGIN = 1e-10  # as a share of the domain: keeps an attractor on the very edge inside
+NARROWEST = 0.01  # and keeps the cells around a fixed point wide enough to be panels
+
+
+@routine
+def find_reach(
+    theta: Array,
+    y: Array,
+    inputs: Array,
+    first: tuple[float, float],
+    domain: Domain,
+    branches: Array,
+    found: int,
+    reach: Array,
+) -> None:
+    """Fill `reach`, of shape `(rows, 2)`. `found` counts the branches of a map that is constant."""
+    low, high = first
+    width, settled = min(domain[1] - domain[0], domain[4] - domain[3]), False
+    for k in range(len(y)):
+        margin = max(MARGIN * width, 0.5 * (NARROWEST * width - (high - low)))
+        reach[k, 0], reach[k, 1] = max(low - margin, domain[0]), min(high + margin, domain[1])
+        if settled:
+            continue
+        row = read_row(theta, y, inputs, k)
+        if VARIES:
+            found = find_branches(row, domain, branches)
+        lowest, highest = math.inf, -math.inf
+        for branch in branches[: max(found, 0)]:
+            left = max(min(branch[START], branch[END]), low)
+            right = min(max(branch[START], branch[END]), high)
+            for x in (left, right):
+                if left <= right:
+                    value = step_and_slope(x, row)[0]
+                    lowest, highest = min(lowest, value), max(highest, value)
+        if lowest > highest:  # the interval fell between two branches, or outside them all
+            lowest, highest = domain[0], domain[1]
+        settled = lowest == low and highest == high and not VARIES
+        low, high = lowest, highest
