@@ -34,9 +34,7 @@ def test_short_series_equal_brute_force(seed):
 def test_long_series_on_an_attractor_equal_brute_force(a):
     y = dz.simulate(quadratic, {"a": a, "sigma": 0.1, "x": 0.001}, n=300, random_seed=1)["y"].values
     value = dz.log_likelihood(berliner(quadratic, y), {"a": a, "sigma": 0.1})
-    expected = brute_force(
-        quadratic_step(a), y, 0.1, -1, 1, points=3_000_000 if a == 1.4012 else 400_000
-    )
+    expected = brute_force(quadratic_step(a), y, 0.1, -1, 1)
     assert value == pytest.approx(expected, abs=0.01)
 
 

@@ -14,7 +14,7 @@ from pytensor.graph.traversal import ancestors
 from dynzoo import graphs
 from dynzoo.arguments import check_finite, check_known
 from dynzoo.distribution import Term, find_terms
-from dynzoo.filters.contract import DEFAULT_ACCURACY, MAX_ACCURACY
+from dynzoo.filters.contract import MAX_ACCURACY
 from dynzoo.jit import Array
 
 AGREEMENT = 0.002  # in nats: two levels of accuracy this close are taken to have converged
@@ -108,12 +108,14 @@ def _theta_function(theta: Any, free: tuple[Any, ...]) -> tuple[list[Any], Calla
 
 def _converged(term: Term, theta: Array) -> tuple[float, int]:
     """A term's log-likelihood, and the accuracy that it took."""
-    before = np.nan
-    for accuracy in range(DEFAULT_ACCURACY, MAX_ACCURACY + 1):
+    before = change = np.nan
+    for accuracy in range(MAX_ACCURACY + 1):
         value = float(term.filter.run("likelihood", theta, term.data, accuracy=accuracy)[0][0])
-        change, before = abs(value - before), value
-        if term.filter.method.exact or change < AGREEMENT:
+        # Two levels can agree by chance, so the one before them must be near as well.
+        settled = change < TOLERABLE and abs(value - before) < AGREEMENT
+        if term.filter.method.exact or settled:
             return value, accuracy
+        change, before = abs(value - before), value
     if np.isnan(value):
         raise ValueError(
             f"The {term.filter.method.name} filter cannot follow this map at these values: it has "
