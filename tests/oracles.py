@@ -89,21 +89,25 @@ def finite_differences(function, point, step=1e-6):
 
 
 def quadrature(log_density, axes):
-    """The log integral over a box of midpoints, and each axis's marginal weights."""
-    mesh = np.stack(np.meshgrid(*axes, indexing="ij"), axis=-1)
+    """The log integral over the cells between these edges, and each axis's marginal weights."""
+    middles = [0.5 * (edges[1:] + edges[:-1]) for edges in axes]
+    mesh = np.stack(np.meshgrid(*middles, indexing="ij"), axis=-1)
     values = log_density(mesh.reshape(-1, len(axes))).reshape(mesh.shape[:-1])
-    cell = np.prod([axis[1] - axis[0] for axis in axes])
-    weights = softmax(values)
+    values = values + sum(np.meshgrid(*(np.log(np.diff(edges)) for edges in axes), indexing="ij"))
     others = [tuple(set(range(len(axes))) - {i}) for i in range(len(axes))]
-    return logsumexp(values) + np.log(cell), [weights.sum(axis=each) for each in others]
+    return logsumexp(values), [softmax(values).sum(axis=each) for each in others]
 
 
-def midpoints(low, high, count):
-    return low + (high - low) * (np.arange(count) + 0.5) / count
+def refined(log_density, edges):
+    """Halve every cell that holds over a thousandth of the mass, and its neighbours, repeatedly."""
+    for _ in range(12):
+        _, (weights,) = quadrature(log_density, [edges])
+        heavy = np.convolve(weights > 1e-3, [1, 1, 1], "same") > 0
+        edges = np.union1d(edges, 0.5 * (edges[1:] + edges[:-1])[heavy])
+    return edges
 
 
-def distance(draws, axis, weights):
+def distance(draws, edges, weights):
     """The largest gap between the draws' distribution function and that of `quadrature`."""
-    edges = axis + 0.5 * (axis[1] - axis[0])
-    below = np.searchsorted(np.sort(np.ravel(draws)), edges) / np.size(draws)
+    below = np.searchsorted(np.sort(np.ravel(draws)), edges[1:]) / np.size(draws)
     return np.abs(below - np.cumsum(weights)).max()

@@ -16,7 +16,7 @@ from dynzoo.models import berliner, linear_gaussian, meyer_christensen
 from dynzoo.sampling.correction import correct
 from dynzoo.sampling.posterior import Posterior, Sample
 from dynzoo.systems import ar1, local_level, quadratic
-from oracles import brute_force, distance, midpoints, quadrature
+from oracles import brute_force, distance, quadrature, refined
 from zoo import fit, log_likelihoods, quadratic_step
 
 CHAOS = {"a": pm.Uniform.dist(1.4, 2), "sigma": 0.1}
@@ -44,7 +44,7 @@ def test_nuts_on_the_local_level():
     model = linear_gaussian(local_level, y)
     idata, prior = fit(model), stats.halfnorm(scale=y.std().item())
     assert idata.attrs["sampler"] == "nuts"
-    axes = {"tau": midpoints(0.5, 4, 100), "sigma": midpoints(1.5, 5, 100)}
+    axes = {"tau": np.linspace(0.5, 4, 101), "sigma": np.linspace(1.5, 5, 101)}
     check_against_quadrature(model, idata, axes, lambda *sds: prior.logpdf(sds).sum(axis=0))
 
 
@@ -53,9 +53,9 @@ def test_funnels(tau, sigma):
     y = series(ar1, 300, phi=0.7, tau=tau, sigma=sigma)
     model, prior = linear_gaussian(ar1, y), stats.halfnorm(scale=y.std().item())
     axes = {
-        "phi": midpoints(-1, 1, 100),
-        "tau": midpoints(0, 1.3, 65),
-        "sigma": midpoints(0, 1.3, 65),
+        "phi": np.linspace(-1, 1, 101),
+        "tau": np.linspace(0, 1.3, 66),
+        "sigma": np.linspace(0, 1.3, 66),
     }
     check_against_quadrature(
         model, fit(model), axes, lambda _, *sds: prior.logpdf(sds).sum(axis=0) - np.log(2)
@@ -64,7 +64,7 @@ def test_funnels(tau, sigma):
 
 def test_smc_against_brute_force_over_both_unknowns():
     y = series(quadratic, 10, a=1.85, sigma=0.1)
-    axis = midpoints(1.4, 2, 300)
+    axis = np.linspace(1.4, 2, 301)
 
     def log_density(points):
         return np.array(
@@ -85,7 +85,7 @@ def test_both_noises_with_tau_possibly_zero():
         series(quadratic, 40, a=1.7, tau=0.01, sigma=0.1),
         priors=CHAOS | {"tau": pm.HalfNormal.dist(0.1)},
     )
-    axes = {"a": midpoints(1.5, 1.9, 200), "tau": midpoints(0, 0.16, 80)}
+    axes = {"a": np.linspace(1.5, 1.9, 201), "tau": np.linspace(0, 0.16, 81)}
     check_against_quadrature(
         model, fit(model), axes, lambda _, tau: stats.halfnorm.logpdf(tau, 0, 0.1) - np.log(0.6)
     )
@@ -102,7 +102,7 @@ def test_every_regime_with_no_option_set(a):
         "a": midpoints(
             1.5 * low - 0.5 * high, min(1.5 * high - 0.5 * low, 2), 3000 if a > 1.8 else 200
         ),
-        "sigma": midpoints(0.08, 0.125, 15),
+        "sigma": np.linspace(0.08, 0.125, 16),
     }
     assert axes["a"][0] < a < axes["a"][-1] + high - low
     prior = stats.halfnorm(scale=y.std().item())
@@ -174,11 +174,13 @@ def test_a_model_that_the_user_extends():
         for name, y in (("first", first), ("second", second)):
             with pm.Model(name):
                 berliner(quadratic, y, priors={"a": a, "sigma": 0.1})
-    idata, axis = fit(model), midpoints(1.4, 2, 600)
-    values = np.array([dz.log_likelihood(model, {"a": each}) for each in axis])
-    evidence, (weights,) = quadrature(
-        lambda _: values + stats.norm.logpdf(1.7, axis, 0.05) - 10 * axis, [axis]
-    )
+    idata, axis = fit(model), np.linspace(1.4, 2, 601)
+
+    def log_density(points):
+        values = np.array([dz.log_likelihood(model, {"a": each}) for (each,) in points])
+        return values + stats.norm.logpdf(1.7, points[:, 0], 0.05) - 10 * points[:, 0]
+
+    evidence, (weights,) = quadrature(log_density, [axis])
     assert distance(idata.posterior["a"], axis, weights) < 0.05
     assert idata.sample_stats["log_marginal_likelihood"].mean() == pytest.approx(
         evidence - np.log(0.6), abs=0.1

@@ -13,17 +13,24 @@ from dynzoo.sampling.start import covariance_root
 
 FREEDOM = 4.0  # of the Student t kernels, whose tails reach modes that have few particles
 NEIGHBOURS = 6  # centres that a kernel should cover
-MAX_CENTRES = 256
+MAX_CENTRES = 800
+MAX_BOOST = 2.0
+SPIKE = 2.0  # a particle this much denser than the mixture around it sits on a spike
 
 
 class KernelMixture:
-    """A Student t on each particle, as wide as its neighbours are far, and one over them all."""
+    """A Student t on each particle, as wide as its neighbours are far, and one over them all.
 
-    def __init__(self, particles: Array) -> None:
-        particles = particles[:: -(-len(particles) // MAX_CENTRES)]
+    A particle whose `log_targets` entry stands out from the mixture gets narrow kernels as well,
+    one for each axis. Without them, the particles that find a spike would stay there.
+    """
+
+    def __init__(self, particles: Array, log_targets: Array) -> None:
+        stride = -(-len(particles) // MAX_CENTRES)
+        particles, log_targets = particles[::stride], log_targets[::stride]
         size = particles.shape[1]
         self._mean, self._root = particles.mean(axis=0), covariance_root(particles)
-        unique, counts = np.unique(particles, axis=0, return_counts=True)
+        unique, where, counts = np.unique(particles, axis=0, return_index=True, return_counts=True)
         centres, total = self._whiten(unique), len(unique)
         span = int(np.clip(total * (NEIGHBOURS / total) ** (1 / size), 1, max(total // 2, 1)))
         ranks = centres.argsort(axis=0).argsort(axis=0)
@@ -36,6 +43,20 @@ class KernelMixture:
         self._centres = np.vstack([centres, np.zeros(size)])
         self._widths = np.vstack([widths, np.ones(size)])
         self._weights = np.append((1 - overall) * counts / counts.sum(), overall)
+
+        excess = log_targets[where] - self.log_density(unique)
+        excess -= np.median(excess)
+        # Metropolis fills a sparse mode only as fast as it is proposed, so it is proposed more.
+        self._weights[:-1] *= np.exp(np.clip(excess, 0.0, MAX_BOOST))
+        self._weights[-1] = self._weights[:-1].sum() * overall / (1 - overall)
+        spiked = np.flatnonzero(excess > np.log(SPIKE))
+        # Near a spike the density goes as one over the root of the distance.
+        shrink = np.exp(-2 * np.minimum(excess[spiked], 10.0))
+        narrow = [widths[spiked] * np.where(axis, shrink[:, None], 1.0) for axis in np.eye(size)]
+        self._centres = np.vstack([self._centres, *[centres[spiked]] * size])
+        self._widths = np.vstack([self._widths, *narrow])
+        self._weights = np.concatenate([self._weights, *[self._weights[spiked] / size] * size])
+        self._weights /= self._weights.sum()
 
     def _whiten(self, points: Array) -> Array:
         return solve_triangular(

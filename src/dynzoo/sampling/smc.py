@@ -5,7 +5,8 @@ new rows' likelihood in as many steps as the weights need. The early stages are 
 posteriors smooth, which is what carries the particles into the narrow modes of the late ones.
 """
 
-from dataclasses import dataclass
+from collections import deque
+from dataclasses import dataclass, field
 
 import numpy as np
 from scipy.optimize import brentq
@@ -28,8 +29,12 @@ HARVEST_DISTANCES = (0.5, 2.0)  # between recorded draws: at first, and after a 
 NEAR_MISS = 1.05  # an R-hat that more moves can mend
 CLIFF, FEWEST_ALIVE = 8.0, 0.15  # rows are halved unless this share is within that many nats
 MAX_HALVINGS = 40  # data that fit the model need a few; beyond this they fit nowhere
+REMEMBERED_SWEEPS = 4
 MAX_PRIOR_ROUNDS = 30
 TRUSTED_SIZE = 50.0  # the effective number of proposals from which they give the evidence
+
+# Interleaved, so that the copies of a particle on a spike guide each other off it.
+HALVES = slice(0, None, 2), slice(1, None, 2)
 
 # A particle's scores: its log prior, and its log-likelihood of the earlier and the present stage.
 PRIOR, OLD, NEW = range(3)
@@ -53,6 +58,8 @@ class Population:
     power: float = 1.0
     log_evidence: float = 0.0
     halvings: int = 0  # of the rows to be added
+    memory: dict[int, deque[tuple[Array, Array]]] = field(default_factory=dict)
+    frozen: KernelMixture | None = None
     steps: int = 0  # of tempering
     undefined: int = 0  # evaluations that the filter gave up on
 
@@ -117,6 +124,7 @@ class Population:
             self.log_evidence += logsumexp(rise * gains) - np.log(len(gains))
             kept = resample(rise * gains, self.rng)
             self.positions, self.scores = self.positions[kept], self.scores[kept]
+            self.memory.clear()
             self.move(0.3 + 1.2 * (1.0 - effective_share(rise * gains)))
             if self.power == 1.0:
                 break
@@ -139,11 +147,27 @@ class Population:
                 break
         return weights
 
+    def freeze(self) -> None:
+        """Fix the kernel proposal, and move until the particles have forgotten that they shaped it.
+
+        A proposal that follows the particles drives them out of sparse modes a little too readily.
+        """
+        self.frozen = None
+        self.move(0.3)
+        halves = [self._remember(half) for half in HALVES]
+        self.frozen = KernelMixture(*map(np.concatenate, zip(*halves, strict=True)))
+        self.move(0.3)
+
+    def _remember(self, half: slice) -> tuple[Array, Array]:
+        """A half's positions and log targets, after those of its last sweeps at this target."""
+        seen = self.memory.setdefault(half.start, deque(maxlen=REMEMBERED_SWEEPS))
+        seen.append((self.positions[half].copy(), self.log_target(self.scores[half])))
+        return np.vstack([each for each, _ in seen]), np.concatenate([each for _, each in seen])
+
     def _sweep(self, weights: list[Array] | None) -> float:
         """One Metropolis step for all: by kernel proposals, if given a list for their weights."""
-        middle, accepted = len(self.positions) // 2, 0
-        halves = slice(middle), slice(middle, None)
-        for own, other in (halves, halves[::-1]):
+        accepted = 0
+        for own, other in (HALVES, HALVES[::-1]):
             positions, scores = self.positions[own], self.scores[own]
             if weights is None:
                 trials = positions + differential_steps(
@@ -151,7 +175,7 @@ class Population:
                 )
                 forth = back = np.zeros(len(trials))
             else:
-                mixture = KernelMixture(self.positions[other])
+                mixture = self.frozen or KernelMixture(*self._remember(other))
                 trials = mixture.draw(len(positions), self.rng)
                 forth, back = np.split(mixture.log_density(np.vstack([trials, positions])), 2)
             trial_scores = self.score(trials, (NEW,) if self.power == 1.0 else (OLD, NEW))
@@ -241,6 +265,7 @@ def _harvest(population: Population, draws: int, distance: float) -> tuple[Array
     shows as autocorrelation and ArviZ's effective sample size is honest. The last proposals are an
     importance sample of the posterior, whose evidence carries no error from the earlier stages.
     """
+    population.freeze()
     records, weights = [], []
     for _ in range(-(-draws // len(population.positions))):
         weights += population.move(distance)
