@@ -1,18 +1,19 @@
 """The forms that a prior can take, and how each enters a model."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from typing import Any, Literal
 
 import numpy as np
 import pymc as pm
 import pytensor
+import pytensor.tensor as pt
+from pymc.distributions.distribution import SymbolicRandomVariable
 from pymc.distributions.shape_utils import change_dist_size
 from pymc.logprob.abstract import MeasurableOp
 from pymc.printing import str_for_dist
-from pymc.pytensorf import rvs_in_graph
-from pytensor.graph import Variable
-from pytensor.graph.traversal import ancestors
+from pytensor.graph import Constant, Variable, graph_replace
+from pytensor.graph.traversal import ancestors, graph_inputs
 
 from dynzoo import graphs
 from dynzoo.arguments import check_finite
@@ -26,11 +27,8 @@ class Prior:
 
     form: Literal["fixed", "distribution", "variable"]
     value: Any
-
-    @property
-    def stands_alone(self) -> bool:
-        """Whether it is a distribution that depends on no other variable."""
-        return self.form == "distribution" and not rvs_in_graph(self.value.owner.inputs)
+    stands_alone: bool = False  # a distribution that depends on nothing in the enclosing model
+    scale: Any = None  # the shared variable through which it follows the data
 
     def describe(self, name: str) -> str:
         if self.form == "fixed":
@@ -40,12 +38,16 @@ class Prior:
 
 def as_prior(given: Any, name: str, scale: Any, model: pm.Model | None) -> Prior:
     """Check one prior. A function is called with `scale`."""
+    shared = None
     if hasattr(given, "to_pymc"):  # PreliZ, which need not be installed
+        if not getattr(given, "is_frozen", True):
+            raise ValueError(f"The PreliZ prior of {name} has no parameter values.")
         with pm.Model(model=None):
             given = change_dist_size(given.to_pymc(name=name), (), expand=True)
     elif callable(given) and not isinstance(given, type):
         # As a shared variable, another scale needs no new compiled code.
-        given = given(pytensor.shared(np.asarray(scale, dtype=float)))
+        shared = pytensor.shared(np.asarray(scale, dtype=float), shape=np.shape(scale))
+        given = given(shared)
     if not isinstance(given, Variable):
         if np.asarray(given).dtype.kind not in "iuf":
             raise TypeError(
@@ -54,22 +56,45 @@ def as_prior(given: Any, name: str, scale: Any, model: pm.Model | None) -> Prior
                 f"model, not {given!r}."
             )
         return Prior("fixed", check_finite(given, name))
-    known = set() if model is None else set(model.root.basic_RVs)
-    is_new = given not in known and given.owner and isinstance(given.owner.op, MeasurableOp)
-    strangers = [
-        each
-        for each in ancestors([given] if not is_new else [], blockers=known)
-        if each.owner and isinstance(each.owner.op, MeasurableOp) and each not in known
-    ]
-    # Only a variable that some model has registered can print itself.
-    if strangers or (is_new and "str_repr" in vars(given)):
-        raise ValueError(
-            f"The prior of {name} uses a random variable that the enclosing model does not have. "
-            "Give a plain pm.X.dist(), or call the factory inside that variable's model."
-        )
-    if is_new and not given.dtype.startswith("float"):
+    known = set() if model is None else set(model.root.named_vars.values())
+    if given in known or not (given.owner and isinstance(given.owner.op, MeasurableOp)):
+        check_enclosed(given, f"The prior of {name}", model)
+        return Prior("variable", given)
+    check_enclosed(given, f"The prior of {name}", model, _components(given))
+    if not given.dtype.startswith("float"):
         raise ValueError(f"The prior of {name} is discrete, but {name} is a continuous quantity.")
-    return Prior("distribution" if is_new else "variable", given)
+    return Prior("distribution", _folded(given), known.isdisjoint(ancestors([given])), shared)
+
+
+def check_enclosed(
+    graph: Any, role: str, model: pm.Model | None, own: Collection[Any] = ()
+) -> None:
+    """Every random variable of a graph must be the enclosing model's, or one of its `own`."""
+    known = () if model is None else set(model.root.basic_RVs)
+    if any(each not in own for each in graphs.random_variables([graph], known)):
+        raise ValueError(
+            f"{role} uses a random variable that the enclosing model does not have. Give a plain "
+            "pm.X.dist() as a prior, or call the factory inside that variable's model."
+        )
+
+
+def _components(distribution: Any) -> set[Any]:
+    """A distribution and those that it is made of, as a mixture is. A model's variable has none."""
+    node = distribution.owner
+    if not (node and isinstance(node.op, MeasurableOp)) or "str_repr" in vars(distribution):
+        return set()
+    parts = node.inputs if isinstance(node.op, SymbolicRandomVariable) else []
+    return set(node.outputs).union(*map(_components, parts))
+
+
+def _folded(distribution: Any) -> Any:
+    """Work out constant arguments, such as 1 / beta, which a model would print as <constant>."""
+    swaps = {
+        each: pt.constant(graphs.value_of(each))
+        for each in distribution.owner.inputs
+        if each.owner and all(isinstance(x, Constant) for x in graph_inputs([each]))
+    }
+    return graph_replace(distribution, swaps) if swaps else distribution
 
 
 def check_shape(prior: Prior, name: str, shape: tuple[int, ...]) -> None:
@@ -88,17 +113,16 @@ def check_noise(prior: Prior, name: str, zero_advice: str | None) -> None:
     """A standard deviation is not negative, nor fixed at 0 if there is advice against that."""
     if prior.form == "fixed":
         least = prior.value.min()
-    elif (
-        prior.stands_alone
-        and pm.distributions.transforms._default_transform(prior.value.owner.op, prior.value)
-        is not pm.distributions.transforms.log
-    ):
+    elif prior.stands_alone:
         least = draws_of(prior.value, SIGN_CHECK_DRAWS, 0).min()
     else:
-        return
+        try:
+            least = graphs.draw([prior.value], SIGN_CHECK_DRAWS, 0)[0].min()
+        except NotImplementedError:  # an improper prior
+            return
     if least < 0:
         raise ValueError(
-            f"{name} is a standard deviation, but {prior.describe(name)} lets it be negative. "
+            f"{name} is a standard deviation, but its prior lets it be negative. "
             "Use a positive number, or a prior such as pm.HalfNormal.dist(1)."
         )
     if least == 0 and zero_advice and prior.form == "fixed":
@@ -135,6 +159,10 @@ def add_priors(
     for name, prior in priors.items():
         if prior.form == "distribution":
             # `register_rv` renames what it is given, so a system's own prior goes in as a copy.
+            if prior.scale is not None:
+                # PyMC takes a shared variable that it does not know for one that has changed.
+                prior.scale.name = model.name_for(f"{name}_scale")
+                model.register_data_var(prior.scale)
             size = () if prior.value.ndim else shapes.get(name, ())
             copy = change_dist_size(prior.value, size, expand=True)
             values[name] = model.register_rv(copy, name, dims=dims.get(name))

@@ -98,12 +98,13 @@ def test_every_regime_with_no_option_set(a):
     model = berliner(quadratic, y)
     idata = fit(model)
     low, high = idata.posterior["a"].quantile([0, 1]).values
-    axes = {
-        "a": midpoints(
-            1.5 * low - 0.5 * high, min(1.5 * high - 0.5 * low, 2), 3000 if a > 1.8 else 200
-        ),
-        "sigma": np.linspace(0.08, 0.125, 16),
-    }
+
+    def at_one_sigma(points):
+        return log_likelihoods(model, ["a", "sigma"], np.insert(points, 1, 0.1, axis=1))
+
+    ends = 1.5 * low - 0.5 * high, min(1.5 * high - 0.5 * low, 2)
+    edges = refined(at_one_sigma, np.linspace(*ends, 1500)) if a > 1.8 else np.linspace(*ends, 200)
+    axes = {"a": edges, "sigma": np.linspace(0.08, 0.125, 16)}
     assert axes["a"][0] < a < axes["a"][-1] + high - low
     prior = stats.halfnorm(scale=y.std().item())
     check_against_quadrature(model, idata, axes, lambda _, sigma: prior.logpdf(sigma) - np.log(2))
@@ -196,6 +197,20 @@ def test_the_textbook_form_fails_loudly_under_chaos():
     with pytest.warns(dz.ConvergenceWarning, match="Do not trust"):
         idata = dz.fit(model, random_seed=1, progressbar=False)
     assert not idata.attrs["converged"]
+
+
+def test_data_in_other_units_are_a_misfit():
+    model = berliner(quadratic, 3000 + 1000 * series(quadratic, 30, a=1.85, sigma=0.1))
+    with pytest.warns(dz.MisfitWarning, match="units"):
+        assert fit(model).attrs["misfit"]
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.filterwarnings("ignore:PyTensor could not link")
+def test_predictive_draws_of_a_diffuse_start_are_at_the_level_of_the_data():
+    model = linear_gaussian(local_level, 1000 + series(local_level, 100, tau=1, sigma=1))
+    draws = pm.sample_posterior_predictive(fit(model), model, random_seed=1, progressbar=False)
+    assert draws["posterior_predictive"]["y"].mean() == pytest.approx(1000, abs=3)
 
 
 def test_the_correction_reweights_to_the_tighter_filter(rng):

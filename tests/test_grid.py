@@ -1,14 +1,27 @@
 import numpy as np
 import pymc as pm
+import pytensor.tensor as pt
 import pytest
 from scipy import stats
 
 import dynzoo as dz
 from oracles import dense_gaussian, dense_grid
-from zoo import RAIN, forced_ricker, forced_ricker_step, quadratic_step, state_draws
+from zoo import (
+    RAIN,
+    forced_ricker,
+    forced_ricker_step,
+    log_likelihoods,
+    quadratic_step,
+    state_draws,
+)
 
 meyer_christensen, quadratic = dz.models.meyer_christensen, dz.systems.quadratic
 EDGES, UNIFORM = np.linspace(-2.5, 2.5, 2001), stats.uniform(-1, 2)
+RICKER = dz.Map(
+    lambda x, r, size: x * pt.exp(r * (1 - x / size)),
+    states={"x": pm.LogNormal.dist(8, 1)},
+    params={"r": pm.Uniform.dist(0.1, 3.5), "size": pm.LogNormal.dist(8, 1)},
+)
 
 
 def test_outside_log_likelihoods(outside):
@@ -69,6 +82,23 @@ def test_a_forced_map_seen_through_a_function():
         observe=lambda x: 2 * x + 0.1 * x**3,
     )  # fmt: skip
     model = meyer_christensen(forced_ricker, y, covariates=RAIN)
+    assert dz.log_likelihood(model, truth) == pytest.approx(terms.sum(), abs=0.003)
+
+
+@pytest.mark.parametrize(("r", "gap"), [(0.5, 2), (0.5, 40), (2.7, 3), (2.7, 20)])
+def test_gaps_in_a_population_with_a_wide_prior(r, gap):
+    truth = {"r": r, "size": 3000, "sigma": 200, "tau": 60}
+    y = dz.simulate(RICKER, truth | {"x": 1400}, n=gap + 20, random_seed=1)["y"].values
+    y[10 : 10 + gap] = np.nan
+
+    def step(x, _):
+        return x * np.exp(r * (1 - x / 3000))
+
+    terms, _, _ = dense_grid(
+        step, y, 200, 60, np.linspace(-600, 9000, 2401), stats.lognorm(1, scale=np.exp(8))
+    )
+    model, point = meyer_christensen(RICKER, y), np.array([list(truth.values())], float)
+    assert log_likelihoods(model, truth, point, accuracy=0) == pytest.approx(terms.sum(), abs=0.02)
     assert dz.log_likelihood(model, truth) == pytest.approx(terms.sum(), abs=0.003)
 
 

@@ -73,6 +73,8 @@ def test_every_form_of_y_is_the_same_series(build, y):
         (pd.Series([1, 2, 3], index=[0, 1, 2.5]), "not evenly spaced"),
         (pd.Series([1, 2, 3], index=[0, 1, 10**9]), "limit"),
         (pd.Series(pd.date_range("2020", periods=3)), "real numbers"),
+        (pd.Series([1, 2], index=["03/06/2020", "03/05/2020"]), "looks like times"),
+        (pd.Series([1, 2, 3], index=["2020-02-28", "2020-02-29", "2020-02-30"]), "2020-02-30"),
         (xr.Dataset({"y": ("time", Y)}), "Pass one variable"),
     ],
 )
@@ -119,6 +121,8 @@ def test_skipped_times_are_gaps(every, skipped):
         ),
         pd.PeriodIndex(["2024-01", "2024-02", "2024-04"], freq="M"),
         dates("2024-01-31", "2024-02-29", "2024-04-29"),
+        pd.Index(["20200131", "20200201", "20200203"]),
+        pd.Index([201912, 202001, 202003]),
         pd.Index([2000.0, 2000.083, 2000.25]),
     ],
 )
@@ -156,6 +160,39 @@ def test_default_priors_and_starts_are_finite_after_leading_gaps():
     assert np.isfinite(list(model.initial_point().values())).all()
 
 
+def test_priors_print_their_numbers():
+    text = linear_gaussian(local_level, Y, priors={"tau": pm.Exponential.dist(2)}).str_repr()
+    assert "tau ~ Exponential(0.5)" in text
+
+
+def test_each_noise_of_a_linear_system_follows_its_own_column():
+    system = dz.Linear(
+        lambda tau, small, large: {
+            "transition": 0.5 * np.eye(2),
+            "observation": np.eye(2),
+            "state_cov": pt.diag(tau**2),
+            "observation_cov": [[small**2, 0], [0, large**2]],
+        },
+        params={
+            "tau": lambda scale: pm.HalfNormal.dist(scale, shape=2),
+            "small": dz.priors.noise_sd,
+            "large": dz.priors.noise_sd,
+        },
+        initial="stationary",
+    )
+    model = linear_gaussian(system, [[-1, -1000], [1, 1000]])
+    scales = [model[f"{name}_scale"].get_value().tolist() for name in system.params]
+    assert scales == [[1, 1000], 1, 1000]
+
+
+def test_a_first_prior_is_integrated_out_unless_it_depends_on_the_model():
+    mixture = pm.Mixture.dist([0.5, 0.5], [pm.Normal.dist(-0.5, 0.1), pm.Normal.dist(0.5, 0.1)])
+    assert "backward" in berliner(quadratic, Y, priors={"x": mixture}).str_repr()
+    with pm.Model() as model:
+        berliner(quadratic, Y, priors={"x": pm.Normal.dist(pm.Data("guess", 0.3), 0.1)})
+    assert "direct" in model.str_repr()
+
+
 def test_one_prior_object_gives_independent_variables():
     prior = pm.HalfNormal.dist(1)
     model = linear_gaussian(local_level, Y, priors={"tau": prior, "sigma": prior})
@@ -173,7 +210,7 @@ def test_a_preliz_distribution_is_taken_by_its_to_pymc():
     with pm.Model() as model:
         berliner(quadratic, Y, priors={"sigma": Gamma()})
     assert [each.name for each in model.free_RVs] == ["a", "sigma"]
-    assert "sigma ~ Gamma(2" in model.str_repr()
+    assert "sigma ~ Gamma(2, 0.2)" in model.str_repr()
 
 
 def test_factories_add_to_the_enclosing_model():
@@ -219,6 +256,7 @@ with pm.Model():
         ({"sigma": [1, 2]}, "shape"),
         ({"sigma": STRANGER}, "enclosing model does not have"),
         ({"sigma": 2 * pm.HalfNormal.dist(1)}, "enclosing model does not have"),
+        ({"sigma": pm.HalfNormal.dist(STRANGER)}, "enclosing model does not have"),
         ([1], "must be a dict"),
     ],
 )
@@ -267,6 +305,17 @@ MATRICES = {"transition": 0.5, "observation": 1, "state_cov": 1, "observation_co
         (lambda: dz.log_likelihood(berliner(quadratic, Y), {"a": 1, "x": 0}), "known names"),
         (lambda: dz.fit(berliner(quadratic, Y), draws=0), "draws must be"),
         (lambda: dz.fit(berliner(quadratic, Y, priors={"a": 1, "sigma": 1})), "nothing to fit"),
+        (lambda: berliner(henon, pd.DataFrame({"w": Y, "u": Y})), "Name them all"),
+        (lambda: linear_gaussian(ar1, Y, initial=(STRANGER, 1)), "enclosing model does not have"),
+        (
+            lambda: dz.Map(lambda x, a, t: a * x + 10 * (t == 3), states=STATES, params=PARAMS),
+            "pt.eq",
+        ),
+        (lambda: dz.Map(lambda x: x, states={"x": (0, 1)}, params={}), "pm.Uniform.dist"),
+        (
+            lambda: dz.log_likelihood(berliner(quadratic, Y), {"a": 1, "sigma": -1}),
+            "standard deviation",
+        ),
         (lambda: dz.fit(quadratic), "Expected a pm.Model"),
         (lambda: dz.concentration(berliner, quadratic, {"a": 1}, sizes=100), "sizes must list"),
     ],

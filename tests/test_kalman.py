@@ -191,6 +191,13 @@ def test_joint_state_draws():
     np.testing.assert_allclose(np.cov(draws.T), [[0.4, 0.2], [0.2, 0.6]], atol=0.01)
 
 
+def test_the_start_can_be_a_variable_of_the_model():
+    with pm.Model() as model:
+        linear_gaussian(dz.systems.local_level, [3.0], initial=(pm.Normal("mu", 0, 5), 1.0))
+    expected = stats.norm.logpdf(3, 50, 2**0.5)
+    assert dz.log_likelihood(model, UNIT | {"mu": 50}) == pytest.approx(expected)
+
+
 def test_minus_9999_is_data():
     model = linear_gaussian(dz.systems.local_level, [-9999], initial=(0, 1))
     assert dz.log_likelihood(model, UNIT) == pytest.approx(stats.norm.logpdf(-9999, 0, 2**0.5))

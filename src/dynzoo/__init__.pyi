@@ -1,5 +1,5 @@
 from . import models, plots, priors, systems
-from .fitting import ConvergenceWarning, fit
+from .fitting import ConvergenceWarning, MisfitWarning, fit
 from .likelihood import log_likelihood
 from .simulation import EscapeError, simulate
 from .smoothing import smooth
@@ -11,6 +11,7 @@ __all__ = [
     "EscapeError",
     "Linear",
     "Map",
+    "MisfitWarning",
     "concentration",
     "fit",
     "log_likelihood",

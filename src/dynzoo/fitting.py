@@ -13,6 +13,7 @@ from loky import cpu_count
 from dynzoo.arguments import Seed, check_count
 from dynzoo.graphs import value_of
 from dynzoo.progress import progress_bar
+from dynzoo.sampling.checks import is_misfit
 from dynzoo.sampling.posterior import Posterior
 from dynzoo.sampling.strategy import Outcome, sample_posterior
 
@@ -22,6 +23,10 @@ MIN_DRAWS = 20
 
 class ConvergenceWarning(UserWarning):
     """Every sampler was tried, and the result still fails a check."""
+
+
+class MisfitWarning(UserWarning):
+    """The posterior is right for the model, but the model does not explain the data."""
 
 
 def fit(
@@ -61,6 +66,8 @@ def fit(
     -----
     ConvergenceWarning
         If the last attempt still fails a check.
+    MisfitWarning
+        If a map explains the data worse than a constant does.
 
     Examples
     --------
@@ -88,7 +95,17 @@ def fit(
             ConvergenceWarning,
             stacklevel=2,
         )
-    return _as_tree(posterior, outcome)
+    misfit = is_misfit(posterior, outcome.sample)
+    if misfit:
+        warnings.warn(
+            "The fitted noise is wider than the data themselves, so the map explains less than a "
+            "constant would. Check that the data are in the map's units.",
+            MisfitWarning,
+            stacklevel=2,
+        )
+    idata = _as_tree(posterior, outcome)
+    idata.attrs["misfit"] = int(misfit)
+    return idata
 
 
 def _as_tree(posterior: Posterior, outcome: Outcome) -> xr.DataTree:
@@ -100,6 +117,11 @@ def _as_tree(posterior: Posterior, outcome: Outcome) -> xr.DataTree:
         "sample_stats": _dataset(model, sample.stats, sample_dims),
         "observed_data": _dataset(model, observed, ()),
     }
+    data = {
+        each.name: value_of(each) for each in model.data_vars if each not in model.values_to_rvs
+    }
+    if data:
+        groups["constant_data"] = _dataset(model, data, ())
     attrs = {
         "format_version": FORMAT_VERSION,
         "dynzoo_version": version("dynzoo"),

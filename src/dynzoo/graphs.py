@@ -1,13 +1,15 @@
 """Evaluate small PyTensor graphs with NumPy, where compiling would cost more than it saves."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from typing import Any
 
 import numpy as np
 import pymc as pm
 import pytensor
 import pytensor.tensor as pt
+from pymc.logprob.abstract import MeasurableOp
 from pytensor.graph import graph_replace, rewrite_graph, vectorize_graph
+from pytensor.graph.traversal import ancestors
 
 NUMPY = "FAST_COMPILE"
 # This rewrite is for sparse matrices, yet merely trying it searches for a BLAS and warns of none.
@@ -51,3 +53,12 @@ def draw(variables: Sequence[Any], count: int, seed: Any) -> list[np.ndarray]:
 def value_of(data: Any) -> np.ndarray:
     """The present value of a shared variable, a constant or a graph of those."""
     return data.get_value() if hasattr(data, "get_value") else data.eval(mode=NUMPY)
+
+
+def random_variables(outputs: Sequence[Any], blockers: Collection[Any] = ()) -> list[Any]:
+    """Those among the ancestors of `outputs`, short of the `blockers`."""
+    return [
+        each
+        for each in ancestors(outputs, blockers=blockers)
+        if each.owner and isinstance(each.owner.op, MeasurableOp) and each not in blockers
+    ]

@@ -16,6 +16,7 @@ from dynzoo.arguments import check_finite, check_known
 from dynzoo.distribution import Term, find_terms
 from dynzoo.filters.contract import MAX_ACCURACY
 from dynzoo.jit import Array
+from dynzoo.systems.map import NOISES
 
 AGREEMENT = 0.002  # in nats: two levels of accuracy this close are taken to have converged
 TOLERABLE = 0.05
@@ -49,8 +50,13 @@ def log_likelihood(model: pm.Model, params: Mapping[str, Any], *, pointwise: boo
     terms = filtered_terms(model, only_one=pointwise)
     if not isinstance(params, Mapping):
         raise TypeError(f"params must be a dict from names to numbers, not {params!r}.")
-    check_known(params, "params", [variable.name for variable in model.free_RVs])
+    free = [variable.name for variable in model.free_RVs]
+    check_known(params, "params, which holds only free parameters,", free)
     values = {name: check_finite(value, name)[None] for name, value in params.items()}
+    if negative := [k for k, v in values.items() if k.split("::")[-1] in NOISES and (v < 0).any()]:
+        raise ValueError(
+            f"{negative[0]} is a standard deviation, and cannot be {params[negative[0]]}."
+        )
     thetas = [thetas_at(model, term, values, 1) for term in terms]
     totals, accuracies = zip(*map(_converged, terms, thetas), strict=True)
     if not pointwise:

@@ -6,21 +6,31 @@ from typing import Any
 
 import numpy as np
 import pymc as pm
+import pytensor
 
 from dynzoo import graphs
 from dynzoo.arguments import check_choice, check_known
 from dynzoo.distribution import add_coordinates, add_filtered
 from dynzoo.filters.contract import Filter, Method
 from dynzoo.filters.linear_system import start_table
+from dynzoo.jit import Array
 from dynzoo.priors import noise_sd
-from dynzoo.priors.forms import Prior, add_priors, as_prior, check_noise, check_shape, draws_of
+from dynzoo.priors.forms import (
+    Prior,
+    add_priors,
+    as_prior,
+    check_enclosed,
+    check_noise,
+    check_shape,
+    draws_of,
+)
 from dynzoo.priors.tabulation import tabulate
 from dynzoo.series import Series, as_series, check_rows
 from dynzoo.systems import Linear, Map
 from dynzoo.systems.linear import Initial, first_state
 from dynzoo.systems.map import NOISES
+from dynzoo.systems.matrices import check_matrices, first_level
 from dynzoo.systems.names import check_mapping
-from dynzoo.systems.validity import check_matrices
 
 MAX_MAP_ROWS = 1_000_000
 MAX_TAPE = 500_000_000  # numbers that the Kalman filter may have to keep: 4 GB
@@ -42,6 +52,7 @@ class Plan:
     shapes: dict[str, tuple[int, ...]]
     coords: dict[str, tuple[str, list[str]]] = field(default_factory=dict)  # of vector parameters
     initial: Initial | None = None
+    level: Array | None = None  # where predictive draws of a diffuse start begin
 
     @property
     def can_integrate_first_state(self) -> bool:
@@ -73,10 +84,17 @@ class Plan:
         filter.kernel("likelihood")  # a function that cannot be traced fails here, not half-way
         model, values = self.start(leave_out=hidden)
         notes = [p.describe(k) for k, p in self.priors.items() if k in hidden or p.form == "fixed"]
+        vectors = {
+            k: p.scale for k, p in self.priors.items() if p.scale is not None and p.scale.ndim
+        }
+        notes += [Prior("fixed", v.get_value()).describe(f"{k}_scale") for k, v in vectors.items()]
         if self.initial is None:
             theta = self.system.theta(values)
         else:
-            theta = self.system.theta(values, self.initial)
+            level = (
+                None if self.level is None else pytensor.shared(self.level, shape=self.level.shape)
+            )
+            theta = self.system.theta(values, self.initial, level)
             notes.append(f"initial = {' '.join(str(self.initial).split())}")
         add_filtered(
             model, filter, theta, self.series, table, f"{title}[{', '.join([method.name, *notes])}]"
@@ -130,16 +148,25 @@ def plan_linear(
             f"The first state {sorted(states)} is set by initial=(mean, cov), not by priors."
         )
     shapes = {name: symbol.type.shape for name, symbol in system.symbols.items()}
-    plan = Plan(system, series, _choose(system.params, priors, series, {}, shapes, {}), shapes)
+    chosen = _choose(system.params, priors, series, system.scales(series.scale), shapes, {})
+    enclosing = pm.Model.get_context(error_if_none=False)
+    check_enclosed(
+        system.theta(system.symbols, initial), "The system or its initial state", enclosing
+    )
     with pm.Model(model=None) as trial:
-        theta = system.theta(add_priors(trial, plan.priors, shapes, {}), initial)
+        theta = system.theta(add_priors(trial, chosen, shapes, {}), initial)
+    plan = Plan(system, series, chosen, shapes, initial=initial)
     try:
-        check_matrices(system, graphs.draw([theta], 1, 0)[0], initial)
-    except NotImplementedError:
-        pass  # an improper prior cannot be drawn from
+        thetas = graphs.draw([theta], 1, 0)[0]
+    except NotImplementedError:  # an improper prior cannot be drawn from
+        return plan
+    try:
+        check_matrices(system, thetas, initial)
     except ValueError:
         check_matrices(system, graphs.draw([theta], VALIDITY_DRAWS, 0)[0], initial)
-    return replace(plan, initial=initial)
+    if isinstance(initial, str) and initial == "diffuse":
+        return replace(plan, level=first_level(system, thetas[0], series.values))
+    return plan
 
 
 def _choose(

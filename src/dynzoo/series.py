@@ -128,7 +128,16 @@ def _match_columns(frame: pd.DataFrame, columns: Sequence[str | None]) -> pd.Dat
         )
     if frame.columns.has_duplicates:
         raise ValueError(f"y has two columns of the same name: {list(frame.columns)}.")
-    return frame[list(columns)] if set(frame.columns) == set(columns) else frame
+    if set(frame.columns) == set(columns):
+        return frame[list(columns)]
+    if any(
+        given in columns and given != wanted for given, wanted in zip(frame, columns, strict=True)
+    ):
+        raise ValueError(
+            f"The columns of y are {list(frame.columns)}, but the system observes {list(columns)}. "
+            "Name them all after the states, or put them in that order."
+        )
+    return frame
 
 
 def _numeric(frame: pd.DataFrame, role: str) -> pd.DataFrame:

@@ -17,7 +17,7 @@ from dynzoo.priors.forms import first_value
 from dynzoo.series import as_inputs, check_rows
 from dynzoo.systems import Linear, Map
 from dynzoo.systems.map import NOISES
-from dynzoo.systems.validity import check_matrices
+from dynzoo.systems.matrices import check_matrices
 
 
 class EscapeError(ValueError):

@@ -8,6 +8,7 @@ from typing import Any
 import cloudpickle
 import loky
 import numpy as np
+import pandas as pd
 import pymc as pm
 import xarray as xr
 
@@ -34,6 +35,7 @@ def concentration(
     sizes: Sequence[int],
     replicates: int = 8,
     priors: Mapping[str, Any] | None = None,
+    covariates: Any = None,
     draws: int = 1000,
     chains: int = 2,
     executor: Executor | None = None,
@@ -54,6 +56,8 @@ def concentration(
         The number of series.
     priors
         Passed to the factory. Defaults take their scale from the longest prefix, at every size.
+    covariates
+        A table with a row for each row of the longest series, if the system takes any.
     draws, chains
         Of each fit.
     executor
@@ -91,7 +95,7 @@ def concentration(
     for replicate, rng in enumerate(
         np.random.default_rng(random_seed).spawn(check_count(replicates, "replicates"))
     ):
-        data, escaped = _bounded_series(system, truth, sizes[-1], rng)
+        data, escaped = _bounded_series(system, truth, sizes[-1], covariates, rng)
         escapes.append(escaped)
         y = data["y"].assign_attrs({SCALE_ATTRIBUTE: data_scale(data["y"].to_numpy())})
         known = (
@@ -101,7 +105,10 @@ def concentration(
         )
         for n in sizes:
             seed = int(rng.integers(2**63))
-            trials[n, replicate] = Trial(factory, system, y[:n], priors, known, shape, seed)
+            options = {"priors": priors}
+            if covariates is not None:
+                options["covariates"] = pd.DataFrame(covariates).iloc[:n]
+            trials[n, replicate] = Trial(factory, system, y[:n], options, known, shape, seed)
     description = (
         trials[sizes[0], 0].model().str_repr()
     )  # and bad input fails before any worker starts
@@ -118,11 +125,15 @@ def concentration(
 
 
 def _bounded_series(
-    system: Map | Linear, truth: Mapping[str, Any], rows: int, rng: np.random.Generator
+    system: Map | Linear,
+    truth: Mapping[str, Any],
+    rows: int,
+    covariates: Any,
+    rng: np.random.Generator,
 ) -> tuple[xr.Dataset, int]:
     for escapes in range(MAX_ESCAPES):
         try:
-            return simulate(system, truth, n=rows, random_seed=rng), escapes
+            return simulate(system, truth, n=rows, covariates=covariates, random_seed=rng), escapes
         except EscapeError:
             continue
     raise EscapeError(

@@ -6,13 +6,14 @@ import pandas as pd
 ON_GRID = 0.02  # in steps: how far a time written with few digits may lie from its place
 RAREST_STEP = 0.1  # a shortest gap that is rarer than this is a slip, not the step
 BUSINESS_WEEKS = 4  # without a weekend row in this many weeks, weekends are not steps
+YEARS = 1600, 2200
 SHORTEST_MONTH = pd.Timedelta(days=25)
 
 
 def as_times(index: pd.Index) -> pd.Index:
     """Numbers, dates without a time zone (netCDF has none), or else plain labels."""
-    if isinstance(index, pd.MultiIndex):
-        raise ValueError("y has a MultiIndex. Select one series, indexed by its times alone.")
+    if isinstance(index, pd.MultiIndex | pd.IntervalIndex):
+        raise ValueError(f"y has a {type(index).__name__}. Index it by one time for each row.")
     if index.hasnans:
         raise ValueError(
             f"Row {int(np.argmax(index.isna()))} of y has no time. Drop it or fill it in."
@@ -20,9 +21,9 @@ def as_times(index: pd.Index) -> pd.Index:
     if isinstance(index, pd.PeriodIndex):
         index = index.to_timestamp()
     elif index.inferred_type in ("date", "datetime", "string"):
-        dates = pd.to_datetime(index, format="ISO8601", errors="coerce")
-        numbers = pd.to_numeric(index.astype(str), errors="coerce")
-        index = next((each for each in (numbers, dates) if not each.hasnans), index)
+        index = _parsed(index)
+    if index.dtype.kind in "iu":
+        index = _packed_dates(index)
     if isinstance(index, pd.DatetimeIndex) and index.tz is not None:
         # Daily rows follow the wall clock through daylight saving, and finer ones do not.
         local = index.tz_localize(None)
@@ -33,6 +34,37 @@ def as_times(index: pd.Index) -> pd.Index:
             "time, or pass y.to_numpy() to take the rows as consecutive steps."
         )
     return index.infer_objects()
+
+
+def _parsed(index: pd.Index) -> pd.Index:
+    """Text as numbers or ISO dates. Other dates are refused: 03/06/2020 can be read two ways."""
+    texts = index.astype(str)
+    numbers = pd.to_numeric(texts, errors="coerce")
+    dates = pd.to_datetime(index, format="ISO8601", errors="coerce")
+    if not (numbers.hasnans and dates.hasnans):
+        return dates if numbers.hasnans else numbers
+    some = texts[:: max(len(texts) // 50, 1)]
+    datelike = (
+        some.str.contains(r"\d{4}|\d[-/.]\d")
+        & pd.to_datetime(some, format="mixed", errors="coerce", utc=True).notna()
+    )
+    if np.mean(datelike | pd.to_numeric(some, errors="coerce").notna()) > 0.5:
+        raise ValueError(
+            f"The index of y looks like times, but {texts[dates.isna() & numbers.isna()][0]!r} is "
+            "neither a number nor an ISO date. Correct it, or convert the index with "
+            "pd.to_datetime(y.index, format=...)."
+        )
+    return index
+
+
+def _packed_dates(index: pd.Index) -> pd.Index:
+    """Integers that all read as YYYYMMDD or YYYYMM are dates, or each new year would be a gap."""
+    for pattern, unit in (("%Y%m%d", 10_000), ("%Y%m", 100)):
+        if index.min() >= YEARS[0] * unit and index.max() < YEARS[1] * unit:
+            dates = pd.to_datetime(index.astype(str), format=pattern, errors="coerce")
+            if not dates.hasnans:
+                return dates
+    return index
 
 
 def is_ordered(times: pd.Index) -> bool:

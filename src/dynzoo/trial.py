@@ -25,14 +25,14 @@ class Trial:
     factory: Callable[..., pm.Model]
     system: Any
     y: xr.DataArray
-    priors: Mapping[str, Any] | None
+    options: Mapping[str, Any]  # for the factory
     truth: Mapping[str, Any]
     shape: tuple[int, int]
     seed: int
 
     def model(self) -> pm.Model:
         with pm.Model(model=None):  # a model that encloses the study is not to be added to
-            return self.factory(self.system, self.y, priors=self.priors)
+            return self.factory(self.system, self.y, **self.options)
 
 
 @dataclass(frozen=True)

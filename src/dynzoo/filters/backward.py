@@ -67,7 +67,7 @@ def one_pass(
     samples = np.empty(MAX_SAMPLES)
     quantiles = samples[: find_quantiles(theta, y, inputs, branches[:found], samples)]
     reach = np.empty((rows, 2))
-    find_reach(theta, y, inputs, support, domain, branches, found, reach)
+    find_reach(theta, y, inputs, support, 0.0, domain, branches, found, reach)
     strict = tolerances(accuracy, depth, rows, domain)
     laid = np.empty((OVERFLOW * strict.budget, CELL_FIELDS))
     cells = np.empty((OVERFLOW * strict.budget, CELL_FIELDS))

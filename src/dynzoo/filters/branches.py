@@ -28,7 +28,7 @@ EPSILON = 2.3e-16
 SECANT_TOLERANCE = 0.02  # a jump below this share of one step's rise goes unnoticed
 PROBES = 32.0  # steps across the domain at the least accuracy
 MAX_PROBES = 200_000  # gives up on maps that oscillate without end
-MAX_GROWTHS = 200  # each adds at least half of the domain's width
+MAX_GROWTHS = 200  # each can triple the domain
 POLE_SLOPE = 1e6  # a branch that ends steeper than this runs off to infinity
 DATA_MARGIN = 12.0  # in sigmas: no observed state lies further than this beyond the data
 NOISE_MARGIN = 12.0  # in taus
@@ -237,4 +237,7 @@ def widen(side: float, row: Row, domain: Domain, branches: Array, tau: float) ->
                 overshoot = max(overshoot, side * (value - edge) + NOISE_MARGIN * tau)
     if overshoot <= 8.0 * EPSILON * abs(edge):
         return edge
-    return edge + side * min(max(overshoot, 0.5 * (high - low)), 2.0 * (high - low))
+    # A wide prior on one side is no reason to stride far past the data on the other.
+    past_data = max(domain[4] - domain[3], abs(distance)) / abs(slope)
+    stride = past_data if 0.0 < past_data < high - low else high - low
+    return edge + side * min(max(overshoot, 0.5 * stride), 2.0 * stride)

@@ -42,6 +42,7 @@ from dynzoo.filters.nodes import (
 from dynzoo.filters.observation import HALF_LOG_TWO_PI, log_peaks
 from dynzoo.filters.orbit import simulate
 from dynzoo.filters.passes import add_loss, depth_needed, draw, likelihood, terms
+from dynzoo.filters.reach import find_reach
 from dynzoo.filters.spans import (
     DECAY,
     OFFSET,
@@ -138,6 +139,8 @@ def one_pass(
     branches = np.empty((MAX_BRANCHES, BRANCH_FIELDS))
     support = (table[0, 0], table[len(table) - 1, 0]) if len(table) else (given - tau, given + tau)
     domain, found = find_domain(theta, y, inputs, support, tau, accuracy, branches)
+    reach = np.empty((len(y), 2))
+    find_reach(theta, y, inputs, support, tau, domain, branches, found, reach)
     tol, scoring, drawing = tolerances(accuracy, depth), len(gradient) > 0, len(orbit) > 0
     room = OVERFLOW * tol.budget + 2 * len(table)
     runs, spans = np.empty((room, RUN_FIELDS)), np.empty((room // 4, SPAN_FIELDS))
@@ -153,8 +156,10 @@ def one_pass(
             found = find_branches(row, domain, branches)
         if found < 0:
             return math.nan, 0.0
-        bounds = (given, given) if k == 0 and len(table) == 0 else domain[:2]
+        bounds = (given, given) if k == 0 and len(table) == 0 else (reach[k, 0], reach[k, 1])
         prior, phase = table[: 0 if k else len(table)], np.random.random() if drawing else 0.5
+        if bounds[0] > bounds[1]:
+            return -math.inf, 0.0
         count, shift, noise = advance(
             old, new, branches[:found], row, bounds, prior, noise, tol, phase, scoring, work
         )

@@ -80,7 +80,7 @@ def draw(
 def simulate(
     theta: Array, y: Array, inputs: Array, table: Array, accuracy: int, seed: int, out: Array
 ) -> float:
-    """A diffuse start has no law to draw from, so it begins at 0."""
+    """A diffuse start has no law to draw from, so it begins at theta's first mean."""
     np.random.seed(seed)
     system, rows = unpack(theta), out.reshape(len(y), JOINT)
     state, joint = np.empty(STATES), np.empty(JOINT)

@@ -20,6 +20,7 @@ from dynzoo.filters.spans import (
     CUT,
     DECAY,
     HIGH,
+    IMAGE,
     LOG_MASS,
     LOG_PRIOR,
     LOW,
@@ -69,7 +70,7 @@ def affordable_noises(
     length, stretched = 0.0, 0.0
     for i in range(len(spans)):
         length += spans[i, HIGH] - spans[i, LOW]
-        stretched += (spans[i, HIGH] - spans[i, LOW]) * spans[i, SLOPE]
+        stretched += spans[i, IMAGE]
     resolvable = tol.coarseness * tol.budget
     return max(noise, stretched / resolvable), max(tau, length / resolvable)
 

@@ -1,7 +1,8 @@
 """The interval that the orbits from the first state's prior can reach at each row.
 
 Going backwards, the data may favour states that no orbit visits. Left in, they would crowd out the
-possible ones and then vanish, and take the whole likelihood with them.
+possible ones and then vanish, and take the whole likelihood with them. In a gap, they would spread
+the grid over all that a wide prior allows.
 """
 
 import math
@@ -12,6 +13,8 @@ from dynzoo.jit import Array, routine
 
 MARGIN = 1e-10  # as a share of the domain: keeps an attractor on the very edge inside
 NARROWEST = 0.01  # and keeps the cells around a fixed point wide enough to be panels
+JUMP = 36.0  # in taus: a longer one underflows
+PADDING = 0.1  # leaves room for the grid filter to raise the noise
 
 
 @routine
@@ -20,6 +23,7 @@ def find_reach(
     y: Array,
     inputs: Array,
     first: tuple[float, float],
+    tau: float,
     domain: Domain,
     branches: Array,
     found: int,
@@ -30,6 +34,7 @@ def find_reach(
     width, settled = min(domain[1] - domain[0], domain[4] - domain[3]), False
     for k in range(len(y)):
         margin = max(MARGIN * width, 0.5 * (NARROWEST * width - (high - low)))
+        margin += PADDING * min(high - low, width) if tau else 0.0
         reach[k, 0], reach[k, 1] = max(low - margin, domain[0]), min(high + margin, domain[1])
         if settled:
             continue
@@ -46,5 +51,10 @@ def find_reach(
                     lowest, highest = min(lowest, value), max(highest, value)
         if lowest > highest:  # the interval fell between two branches, or outside them all
             lowest, highest = domain[0], domain[1]
+        if tau:
+            lowest, highest = (
+                max(lowest - JUMP * tau, domain[0]),
+                min(highest + JUMP * tau, domain[1]),
+            )
         settled = lowest == low and highest == high and not VARIES
         low, high = lowest, highest

@@ -17,9 +17,10 @@ from dynzoo.jit import Array, inline, routine
 ORIGIN, SPACING, OFFSET, SIZE, LOG_MASS, DECAY = range(6)
 # A span is a row of these. CUT is 1 if it ends at a kink or a jump, where b need not vanish. SLOPE,
 # BEND and SHARPNESS are the largest |T'|, |T''| and information of the data on it. TILT and
-# LOG_PRIOR give the first state's prior there, as a line from LOW.
-LOW, HIGH, CUT, SLOPE, BEND, SHARPNESS, LOG_PRIOR, TILT = range(8)
-RUN_FIELDS, SPAN_FIELDS = 6, 8
+# LOG_PRIOR give the first state's prior there, as a line from LOW. IMAGE is how far the
+# map moves over the span.
+LOW, HIGH, CUT, SLOPE, BEND, SHARPNESS, LOG_PRIOR, TILT, IMAGE = range(9)
+RUN_FIELDS, SPAN_FIELDS = 6, 9
 
 MAX_TRIMS = 12
 
@@ -52,7 +53,13 @@ def trim(low: float, high: float, row: Row, depth: float) -> tuple[float, float]
 
 @routine
 def find_spans(
-    runs: Array, branches: Array, row: Row, noise: float, depth: float, spans: Array
+    runs: Array,
+    branches: Array,
+    row: Row,
+    bounds: tuple[float, float],
+    noise: float,
+    depth: float,
+    spans: Array,
 ) -> int:
     """Fill `spans` from left to right and count them; -1 if there are too many."""
     count = 0
@@ -73,7 +80,9 @@ def find_spans(
             if high < lowest or low > highest:
                 continue
             low, high = preimage(branch, low, high, row)
-            low, high = trim(low, high, row, room)
+            low, high = max(low, bounds[0]), min(high, bounds[1])
+            if low < high:
+                low, high = trim(low, high, row, room)
             if not low < high:
                 continue
             cut = (low == left and left != smooth) or (high == right and right != smooth)
@@ -93,12 +102,14 @@ def survey(span: Array, row: Row, noise: float) -> None:
     """Measure what sets the spacing on a span, just inside its ends and between them."""
     length = span[HIGH] - span[LOW]
     probes = 3 if length < 32.0 * noise else 9
-    span[SLOPE] = span[BEND] = span[SHARPNESS] = span[LOG_PRIOR] = span[TILT] = before = 0.0
+    span[SLOPE] = span[BEND] = span[SHARPNESS] = span[LOG_PRIOR] = span[TILT] = 0.0
+    span[IMAGE] = before = 0.0
     for i in range(probes):
         x = span[LOW] + length * (0.05 + 0.9 * i / (probes - 1))
         slope = step_and_slope(x, row)[1]
         if abs(slope) < math.inf:
             span[SLOPE] = max(span[SLOPE], abs(slope))
+            span[IMAGE] += abs(slope) * length / probes
             if i:
                 span[BEND] = max(span[BEND], abs(slope - before) * (probes - 1) / length)
             before = slope
@@ -117,7 +128,7 @@ def place_spans(
 ) -> int:
     """A row's spans: from the next row's `runs`, unless there are none or `bounds` is a point."""
     if len(runs) and bounds[0] < bounds[1]:
-        count = find_spans(runs, branches, row, noise, depth, spans)
+        count = find_spans(runs, branches, row, bounds, noise, depth, spans)
     else:
         low, high = trim(bounds[0], bounds[1], row, depth) if bounds[0] < bounds[1] else bounds
         spans[0, LOW], spans[0, HIGH], spans[0, CUT] = low, high, 0.0
@@ -125,7 +136,7 @@ def place_spans(
     for i in range(count):
         survey(spans[i], row, noise)
         if len(runs) == 0:
-            spans[i, SLOPE] = spans[i, BEND] = 0.0
+            spans[i, SLOPE] = spans[i, BEND] = spans[i, IMAGE] = 0.0
     return count
 
 
@@ -141,6 +152,7 @@ def cut_at_knots(spans: Array, table: Array, pieces: Array) -> int:
             for field in range(SPAN_FIELDS):
                 piece[field] = spans[i, field]
             piece[LOW], piece[HIGH], piece[CUT] = low, end, 1.0
+            piece[IMAGE] *= (end - low) / (spans[i, HIGH] - spans[i, LOW])
             piece[LOG_PRIOR] = log_density(table, segment, low)
             piece[TILT] = (log_density(table, segment, end) - piece[LOG_PRIOR]) / (end - low)
             count, low, segment = count + 1, end, segment + 1

@@ -6,10 +6,12 @@ import numpy as np
 from arviz_stats.base import array_stats
 
 from dynzoo.jit import Array
-from dynzoo.sampling.posterior import Sample
+from dynzoo.sampling.posterior import Posterior, Sample
+from dynzoo.systems import Map
 
 R_HAT_LIMIT = 1.01
 ESS_PER_CHAIN = 100
+MISFIT_RATIO, MISFIT_ROWS = 1.5, 10  # of sigma to the data's sd, with enough rows to know both
 EVIDENCE_SPREAD = 1.0  # nats between chains, beyond which they have found different things
 
 
@@ -51,3 +53,21 @@ def judge(sample: Sample) -> Verdict:
     if sample.undefined:
         problems.append(f"the filter could not follow the map at {sample.undefined} proposals")
     return Verdict(r_hat, ess, divergences, problems)
+
+
+def is_misfit(posterior: Posterior, sample: Sample) -> bool:
+    """Whether some map's sigma was free to be small, and is surely well above the data's sd."""
+    maps = [i for i, term in enumerate(posterior.terms) if isinstance(term.filter.system, Map)]
+    thetas = posterior.parts(sample.positions[0])[2] if maps else []
+    for i in maps:
+        term = posterior.terms[i]
+        sigmas = thetas[i][:, len(term.filter.system.params) :]
+        for sigma, column in zip(sigmas.T, term.data[0].T, strict=False):
+            seen = column[~np.isnan(column)]
+            if (
+                len(seen) >= MISFIT_ROWS
+                and np.ptp(sigma)
+                and np.quantile(sigma, 0.05) > MISFIT_RATIO * seen.std()
+            ):
+                return True
+    return False

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pytensor.tensor as pt
 from pytensor.graph import Variable, graph_replace
-from pytensor.graph.traversal import explicit_graph_inputs
+from pytensor.graph.traversal import ancestors, explicit_graph_inputs
 
 from dynzoo.systems.names import RESERVED, check_mapping, check_names
 from dynzoo.systems.tracing import argument_names, call_by_name, in_double_precision
@@ -143,12 +143,42 @@ class Linear:
             "GAINS": joint * columns,
         }
 
-    def theta(self, values: Mapping[str, Any], initial: Initial) -> Any:
-        """The kernels' theta for these parameter values, which may be symbolic."""
+    def scales(self, by_column: np.ndarray) -> dict[str, np.ndarray]:
+        """The scale of each parameter's prior: that of the columns whose noise or state it sets."""
+        shows = np.array(
+            [
+                [isinstance(z, Variable) or z != 0 for z in row]
+                for row in self.entries["observation"]
+            ]
+        )
+        by_state = [by_column[each].mean() if each.any() else by_column.mean() for each in shows.T]
+        scales = {}
+        for name, symbol in self.symbols.items():
+            scales[name] = by_column.mean()
+            for matrix, known in (("state_cov", by_state), ("observation_cov", by_column)):
+                variances = zip(np.diag(self.entries[matrix]), known, strict=True)
+                found = [
+                    s
+                    for v, s in variances
+                    if isinstance(v, Variable) and symbol in set(ancestors([v]))
+                ]
+                if found:
+                    scales[name] = (
+                        np.array(found) if symbol.type.shape == (len(found),) else np.mean(found)
+                    )
+        return scales
+
+    def theta(self, values: Mapping[str, Any], initial: Initial, level: Any = None) -> Any:
+        """The kernels' theta for these parameter values, which may be symbolic.
+
+        `level` is where simulations of a diffuse start begin. The likelihood does not depend on it.
+        """
         transition, observation, state_cov, observation_cov, *offsets = self.entries.values()
         corner = np.zeros(observation.shape)
         noise = np.block([[state_cov, corner.T], [corner, observation_cov]])
-        parts = [transition, observation, *offsets, noise, *first_state(initial, self.size)]
+        mean, cov = first_state(initial, self.size)
+        mean = mean if level is None else _entries(level, "level")
+        parts = [transition, observation, *offsets, noise, mean, cov]
         flat = np.concatenate([part.ravel() for part in parts])
         # The constants stay in one array, so that the graph grows only with the entries that vary.
         varying = [i for i, entry in enumerate(flat) if isinstance(entry, Variable)]

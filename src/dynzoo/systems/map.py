@@ -58,6 +58,11 @@ class Map:
     def __post_init__(self) -> None:
         check_mapping(self.states, "states")
         check_mapping(self.params, "params")
+        for name, prior in {**self.states, **self.params}.items():
+            if isinstance(prior, tuple | list):
+                raise TypeError(
+                    f"The prior of {name} is {prior}. For a range, use pm.Uniform.dist(low, high)."
+                )
         if not self.states:
             raise ValueError("A map needs at least one state.")
         check_names([*self.states, *self.params, *self.covariates], RESERVED | NOISES)
@@ -70,6 +75,12 @@ class Map:
         if unused := [name for name in self.params if self.symbols[name] not in used]:
             hint = f" Is {list(self.covariates)} a misspelling?" if self.covariates else ""
             raise ValueError(f"Neither step nor observe uses the parameters {unused}.{hint}")
+        inputs = {"t", *self.covariates} & {*self._arguments}
+        if unused := sorted(name for name in inputs if self.symbols[name] not in used):
+            raise ValueError(
+                f"The arguments {unused} have no effect. `==` and `!=` do not compare symbolic "
+                "values: write pt.eq(t, 3) for t == 3."
+            )
 
     def __repr__(self) -> str:
         return f"Map(states={list(self.states)}, params={list(self.params)})"
@@ -78,14 +89,16 @@ class Map:
         # The graphs travel, so that workers see the constants that were traced here.
         return {name: value for name, value in vars(self).items() if name != "blanks"}
 
+    @property
+    def _arguments(self) -> tuple[str, ...]:
+        observed = () if self.observe is None else argument_names(self.observe, "observe")
+        return argument_names(self.step, "step") + observed
+
     @cached_property
     def covariates(self) -> tuple[str, ...]:
         """The arguments that are neither states nor parameters."""
-        names = argument_names(self.step, "step")
-        if self.observe is not None:
-            names += argument_names(self.observe, "observe")
         known = {*self.states, *self.params, "t"}
-        return tuple(name for name in dict.fromkeys(names) if name not in known)
+        return tuple(name for name in dict.fromkeys(self._arguments) if name not in known)
 
     @cached_property
     def symbols(self) -> dict[str, Any]:

@@ -14,7 +14,7 @@ from pytensor.link.numba.cache import compile_numba_function_src
 from pytensor.link.numba.dispatch.basic import numba_funcify_and_cache_key
 from pytensor.tensor.elemwise import Elemwise
 
-from dynzoo.graphs import BLAS_SEARCH
+from dynzoo.graphs import BLAS_SEARCH, random_variables
 from dynzoo.jit import INTERNAL, MODULE, Compiled, digest
 
 
@@ -36,10 +36,11 @@ def call_by_name(function: Callable[..., Any], values: Mapping[str, Any], role: 
     takes_all = any(each.kind is each.VAR_KEYWORD for each in arguments.values())
     try:
         return function(**{k: v for k, v in values.items() if takes_all or k in arguments})
-    except (TypeError, NotImplementedError) as error:
+    except (TypeError, ValueError, NotImplementedError) as error:
         raise TypeError(
             f"{role} could not be traced: {error}\nIt is called once, on symbolic values. Use "
-            "arithmetic and pytensor.tensor functions (pt.exp, pt.where), not math or `if`."
+            "arithmetic and pytensor.tensor functions (pt.exp, pt.where, pt.eq), not those of "
+            "NumPy or math, `if` or `==`."
         ) from error
 
 
@@ -49,6 +50,10 @@ def scalar_outputs(result: Any, role: str) -> list[Any]:
         raise TypeError(f"{role} returned None. It must return a value or a tuple of values.")
     values = result if isinstance(result, tuple | list) else [result]
     outputs = [pt.as_tensor(value) for value in values]
+    if random_variables(outputs):
+        raise TypeError(
+            f"{role} uses a random variable. Make it a parameter, and pass it in priors."
+        )
     if any(output.ndim for output in outputs):
         raise TypeError(f"{role} must return a scalar or a tuple of scalars, not an array.")
     return [output.astype("float64") for output in in_double_precision(outputs)]
@@ -118,7 +123,8 @@ def in_double_precision(outputs: list[Any]) -> list[Any]:
             return pt.constant(np.asarray(variable.data, dtype="float64"))
         return rebuilt.get(variable, variable)
 
-    for node in toposort(outputs):
+    # A model's random variables must keep their identity.
+    for node in toposort(outputs, blockers=random_variables(outputs)):
         elementwise = isinstance(node.op, Elemwise)
         inputs = [widen(each) if elementwise else rebuilt.get(each, each) for each in node.inputs]
         rebuilt.update(zip(node.outputs, node.op.make_node(*inputs).outputs, strict=True))
