@@ -45,7 +45,7 @@ def fits(script, task, seeds=SEEDS, **arguments):
     r_hat, divergences = max(run["r_hat"] for run in runs), sum(run["divergences"] for run in runs)
     text = f"{ess / seconds:,.0f} ESS/s" if ess / seconds > 20 else f"{ess / seconds:.1f} ESS/s"
     text += (
-        f" ({ess:,.0f} in {seconds:.2f} s, R-hat {r_hat:.3f}"
+        f" ({ess:,.0f} in {seconds:.2f} s, R-hat {r_hat:.4g}"
         + f", {divergences} divergences" * bool(divergences)
         + ")"
     )
