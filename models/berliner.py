@@ -7,13 +7,14 @@ import pymc as pm
 
 from dynzoo.arguments import check_choice
 from dynzoo.filters.backward import BACKWARD
+from dynzoo.filters.ode import ODE
 from dynzoo.filters.orbit import DIRECT
-from dynzoo.plan import plan_map
-from dynzoo.systems import Map
+from dynzoo.plan import plan_nonlinear
+from dynzoo.systems import Flow, Map
 
 
 def berliner(
-    system: Map,
+    system: Map | Flow,
     y: Any,
     *,
     priors: Mapping[str, Any] | None = None,
@@ -21,26 +22,27 @@ def berliner(
     method: str = "auto",
     covariates: Any = None,
 ) -> pm.Model:
-    """The posterior of a map with observation noise only.
+    """The posterior of a system with observation noise only.
 
     ::
 
-        x[k+1] = step(x[k])
+        x[k+1] = step(x[k]), or dx/dt = rhs(x)
         y[k]   ~ Normal(observe(x[k]), sigma)
 
     Parameters
     ----------
     system
-        A `Map`.
+        A `Map` or a `Flow`.
     y
         A list, array, Series, DataFrame or DataArray with a row for each time. NaN is missing.
     priors
         Replaces the default priors of the parameters, of ``sigma`` and of the first states. A
         number fixes the value.
     family
-        The law of the observation noise: ``"normal"``.
+        The law of the observations: ``"normal"``, ``"lognormal"``, ``"student_t"``, ``"poisson"``,
+        ``"negative_binomial"`` or ``"binomial"``.
     method
-        ``"backward"`` integrates a single first state out, and is right under chaos too.
+        ``"backward"`` integrates a map's single first state out, and is right under chaos too.
         ``"direct"`` samples the first state, which fails beyond some 15 chaotic rows. ``"auto"``
         takes the first wherever it applies.
     covariates
@@ -59,12 +61,12 @@ def berliner(
     0.7
     """
     check_choice(method, "method", ["auto", "backward", "direct"])
-    plan = plan_map(system, y, priors, family, covariates, noises=["sigma"])
+    plan = plan_nonlinear(system, y, priors, family, covariates, dynamical_noise=False)
     if method == "backward" and not plan.can_integrate_first_state:
         raise ValueError(
-            'method="backward" needs one state whose prior is a distribution of its own. '
-            'Use method="direct".'
+            'method="backward" needs a map with one state whose prior is a distribution of its '
+            'own. Use method="direct".'
         )
     if method == "direct" or not plan.can_integrate_first_state:
-        return plan.build("Berliner", DIRECT)
+        return plan.build("Berliner", ODE if isinstance(system, Flow) else DIRECT)
     return plan.build("Berliner", BACKWARD, integrate_first_state=True)

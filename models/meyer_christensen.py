@@ -8,8 +8,8 @@ import pymc as pm
 from dynzoo.arguments import check_choice
 from dynzoo.filters.grid import GRID
 from dynzoo.latent import build_latent
-from dynzoo.plan import plan_map
-from dynzoo.systems import Map
+from dynzoo.plan import plan_nonlinear
+from dynzoo.systems import Flow, Map
 
 
 def meyer_christensen(
@@ -30,8 +30,12 @@ def meyer_christensen(
 
     Parameters
     ----------
-    system, y, family, covariates
+    system
+        A `Map`.
+    y, covariates
         As for `berliner`.
+    family
+        The law of the observations: ``"normal"``.
     priors
         Replaces the default priors of the parameters, of ``sigma``, of ``tau`` and of the first
         states. A number fixes the value.
@@ -53,7 +57,10 @@ def meyer_christensen(
     0.61
     """
     check_choice(method, "method", ["auto", "grid", "latent"])
-    plan = plan_map(system, y, priors, family, covariates, noises=["sigma", "tau"])
+    check_choice(family, "family", ["normal"])
+    if isinstance(system, Flow):
+        raise TypeError("meyer_christensen takes a Map. A Flow goes to dynzoo.models.berliner.")
+    plan = plan_nonlinear(system, y, priors, family, covariates, dynamical_noise=True)
     if method == "grid" and len(system.states) > 1:
         raise ValueError('method="grid" needs a map with one state. Use method="latent".')
     if method == "latent" or len(system.states) > 1:

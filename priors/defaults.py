@@ -19,3 +19,16 @@ def noise_sd(scale: Any) -> Any:
     True
     """
     return pm.HalfNormal.dist(scale)
+
+
+def size_of_data(scale: Any) -> Any:
+    """The default prior of a positive quantity in the data's units, such as a population.
+
+    It is lognormal, and reaches two orders of magnitude to either side of three times the scale.
+    """
+    return pm.LogNormal.dist(pm.math.log(3 * scale), 2.3)
+
+
+# Of the observation families: the tails' weight, and the counts' overdispersion. Both reach from
+# far from the normal or Poisson law to nearly equal to it.
+FAMILY_PRIORS = {"nu": pm.Gamma.dist(2, 0.1), "dispersion": pm.LogNormal.dist(2.3, 1.5)}

@@ -234,7 +234,7 @@ def test_a_refused_call_leaves_the_enclosing_model_alone():
 
 def test_a_given_first_state_is_not_integrated_out():
     assert "direct" in berliner(quadratic, Y, priors={"x": 0.3}).str_repr()
-    with pytest.raises(ValueError, match="needs one state whose prior"):
+    with pytest.raises(ValueError, match="one state whose prior"):
         berliner(quadratic, Y, priors={"x": 0.3}, method="backward")
 
 
@@ -276,6 +276,13 @@ MATRICES = {"transition": 0.5, "observation": 1, "state_cov": 1, "observation_co
         (lambda: linear_gaussian(quadratic, Y), "berliner"),
         (lambda: berliner(quadratic, Y, method="fast"), "method must be one of"),
         (lambda: berliner(quadratic, Y, family="cauchy"), "family must be one of"),
+        (lambda: berliner(quadratic, [2, 3.6, 4], family="poisson"), "holds 3.6 at 1"),
+        (lambda: berliner(quadratic, [2, 0], family="lognormal"), "above 0"),
+        (
+            lambda: berliner(quadratic, [2, 9], family="binomial", priors={"trials": 5}),
+            "largest count",
+        ),
+        (lambda: meyer_christensen(dz.systems.sir, Y), "takes a Map"),
         (lambda: berliner(quadratic, Y, priors={"sigma": 0}), "cannot be fixed at 0"),
         (lambda: berliner(quadratic, Y, priors={"x": pm.Flat.dist()}), "proper distribution"),
         (lambda: meyer_christensen(quadratic, Y, priors={"tau": 0}), "berliner"),

@@ -4,11 +4,12 @@ from .likelihood import log_likelihood
 from .simulation import EscapeError, simulate
 from .smoothing import smooth
 from .study import concentration
-from .systems import Linear, Map
+from .systems import Flow, Linear, Map
 
 __all__ = [
     "ConvergenceWarning",
     "EscapeError",
+    "Flow",
     "Linear",
     "Map",
     "MisfitWarning",

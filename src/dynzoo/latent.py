@@ -31,7 +31,7 @@ def _path_logprob(
     system, (path,) = op.filter.system, values
     count = len(system.states)
     before = pt.concatenate([theta[None, -count:], path[:-1]])
-    means = _over_rows(system, system.next_state, before, theta, inputs[:-1])
+    means = _over_rows(system, system.dynamics, before, theta, inputs[:-1])
     return pm.logp(pm.Normal.dist(means, theta[-2 * count : -count]), path).sum()
 
 

@@ -16,7 +16,7 @@ from dynzoo.arguments import check_finite, check_known
 from dynzoo.distribution import Term, find_terms
 from dynzoo.filters.contract import MAX_ACCURACY
 from dynzoo.jit import Array
-from dynzoo.systems.map import NOISES
+from dynzoo.systems.nonlinear import NOISES
 
 AGREEMENT = 0.002  # in nats: two levels of accuracy this close are taken to have converged
 TOLERABLE = 0.05
@@ -124,8 +124,8 @@ def _converged(term: Term, theta: Array) -> tuple[float, int]:
         change, before = abs(value - before), value
     if np.isnan(value):
         raise ValueError(
-            f"The {term.filter.method.name} filter cannot follow this map at these values: it has "
-            "too many turning points or jumps, or spreads over too wide a range."
+            f"The {term.filter.method.name} method cannot follow the system at these values. "
+            "A flow is too stiff, or a map has too many turning points or too wide a range."
         )
     if change > TOLERABLE:
         warnings.warn(

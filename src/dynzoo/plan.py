@@ -12,9 +12,11 @@ from dynzoo import graphs
 from dynzoo.arguments import check_choice, check_known
 from dynzoo.distribution import add_coordinates, add_filtered
 from dynzoo.filters.contract import Filter, Method
+from dynzoo.filters.families import FAMILIES, NORMAL, Family
 from dynzoo.filters.linear_system import start_table
 from dynzoo.jit import Array
 from dynzoo.priors import noise_sd
+from dynzoo.priors.defaults import FAMILY_PRIORS
 from dynzoo.priors.forms import (
     Prior,
     add_priors,
@@ -25,12 +27,12 @@ from dynzoo.priors.forms import (
     draws_of,
 )
 from dynzoo.priors.tabulation import tabulate
-from dynzoo.series import Series, as_series, check_rows
-from dynzoo.systems import Linear, Map
+from dynzoo.series import Series, as_series, check_rows, check_support
+from dynzoo.systems import Flow, Linear, Map
 from dynzoo.systems.linear import Initial, first_state
-from dynzoo.systems.map import NOISES
 from dynzoo.systems.matrices import check_matrices, first_level
-from dynzoo.systems.names import check_mapping
+from dynzoo.systems.names import check_mapping, check_names
+from dynzoo.systems.nonlinear import NOISES
 
 MAX_MAP_ROWS = 1_000_000
 MAX_TAPE = 500_000_000  # numbers that the Kalman filter may have to keep: 4 GB
@@ -52,12 +54,13 @@ class Plan:
     shapes: dict[str, tuple[int, ...]]
     coords: dict[str, tuple[str, list[str]]] = field(default_factory=dict)  # of vector parameters
     initial: Initial | None = None
+    family: Family = NORMAL
     level: Array | None = None  # where predictive draws of a diffuse start begin
 
     @property
     def can_integrate_first_state(self) -> bool:
         first, *others = self.system.state_names
-        return not others and self.priors[first].stands_alone
+        return isinstance(self.system, Map) and not others and self.priors[first].stands_alone
 
     def start(self, leave_out: Sequence[str] = ()) -> tuple[pm.Model, dict[str, Any]]:
         """The enclosing model or a new one, with the priors added, and a graph for each of them."""
@@ -80,7 +83,7 @@ class Plan:
         table = np.empty((0, 2)) if self.initial is None else start_table(self.initial)
         if hidden:
             table = tabulate(self.priors[hidden[0]].value, hidden[0])
-        filter = Filter(method, self.system)
+        filter = Filter(method, self.system, self.family)
         filter.kernel("likelihood")  # a function that cannot be traced fails here, not half-way
         model, values = self.start(leave_out=hidden)
         notes = [p.describe(k) for k, p in self.priors.items() if k in hidden or p.form == "fixed"]
@@ -88,8 +91,10 @@ class Plan:
             k: p.scale for k, p in self.priors.items() if p.scale is not None and p.scale.ndim
         }
         notes += [Prior("fixed", v.get_value()).describe(f"{k}_scale") for k, v in vectors.items()]
+        if self.family != NORMAL:
+            notes.insert(0, self.family.name)
         if self.initial is None:
-            theta = self.system.theta(values)
+            theta = self.system.theta(values, self.family.parameters)
         else:
             level = (
                 None if self.level is None else pytensor.shared(self.level, shape=self.level.shape)
@@ -102,32 +107,52 @@ class Plan:
         return model
 
 
-def plan_map(
-    system: Map,
+def plan_nonlinear(
+    system: Map | Flow,
     y: Any,
     priors: Mapping[str, Any] | None,
     family: str,
     covariates: Any,
-    noises: list[str],
+    dynamical_noise: bool,
 ) -> Plan:
-    """Check the arguments of a factory for maps that has these `noises`."""
-    if not isinstance(system, Map):
+    """Check the arguments of a factory for maps and flows."""
+    if not isinstance(system, Map | Flow):
         advice = " A Linear goes to dynzoo.models.linear_gaussian." * isinstance(system, Linear)
-        raise TypeError(f"system must be a Map, not {system!r}.{advice}")
-    check_choice(family, "family", ["normal"])
-    series = as_series(y, system.columns, system.covariates, covariates)
+        raise TypeError(f"system must be a Map or a Flow, not {system!r}.{advice}")
+    check_choice(family, "family", FAMILIES)
+    law = FAMILIES[family]
+    check_names(
+        [*system.states, *system.params], dict.fromkeys(law.parameters, f"the {family} family")
+    )
+    series = as_series(y, system.columns, system.covariates, covariates, isinstance(system, Flow))
     check_rows(len(series.values), MAX_MAP_ROWS)
-    sizes = {"sigma": ("column", series.columns), "tau": ("state", list(system.states))}
-    coords = {name: sizes[name] for name in noises if len(sizes[name][1]) > 1}
-    shapes: dict[str, tuple[int, ...]] = {
-        name: (len(labels),) for name, (_, labels) in coords.items()
-    }
-    scales = {"sigma": series.scale.squeeze()}
-    if "tau" in noises:
+    check_support(series, law.data, family)
+    noises = [name for name in law.parameters if name] + ["tau"] * dynamical_noise
+    sizes = {law.parameters[0]: ("column", series.columns), "tau": ("state", list(system.states))}
+    coords = {name: size for name, size in sizes.items() if name in noises and len(size[1]) > 1}
+    shapes: dict[str, tuple[int, ...]] = {name: (len(size[1]),) for name, size in coords.items()}
+    # A lognormal sigma has no units, and 1 is already a wide one.
+    scales = {"sigma": np.ones(()) if law.data == "positive" else series.scale.squeeze()}
+    if dynamical_noise:
         scales["tau"] = np.squeeze([_state_scale(system, name, series) for name in system.states])
-    defaults = {**system.params, **dict.fromkeys(noises, noise_sd), **system.states}
+    if "trials" in noises:
+        _check_trials(priors, series)
+    defaults = {
+        **system.params,
+        **{k: FAMILY_PRIORS.get(k, noise_sd) for k in noises},
+        **system.states,
+    }
     chosen = _choose(defaults, priors, series, scales, shapes, ZERO_ADVICE)
-    return Plan(system, series, chosen, shapes, coords)
+    return Plan(system, series, chosen, shapes, coords, family=law)
+
+
+def _check_trials(priors: Mapping[str, Any] | None, series: Series) -> None:
+    trials = np.asarray(priors.get("trials") if isinstance(priors, Mapping) else None)
+    if trials.dtype.kind not in "iuf" or np.any(trials % 1) or np.any(series.values > trials):
+        raise ValueError(
+            'The binomial family needs priors={"trials": n}, with a whole number n that is at '
+            f"least the largest count, {np.nanmax(series.values):g}."
+        )
 
 
 def plan_linear(
@@ -190,7 +215,7 @@ def _choose(
     return chosen
 
 
-def _state_scale(system: Map, name: str, series: Series) -> float:
+def _state_scale(system: Map | Flow, name: str, series: Series) -> float:
     """The spread of the column that shows this state, or else of the state's default prior."""
     if name in system.columns:
         return series.scale[system.columns.index(name)]

@@ -9,7 +9,7 @@ import pandas as pd
 import xarray as xr
 
 from dynzoo.jit import Array
-from dynzoo.timeline import as_times, fill_times, is_ordered, steps_of
+from dynzoo.timeline import as_times, elapsed, fill_times, is_ordered, steps_of
 
 MAX_ROWS = 5_000_000
 LARGEST = 1e70  # covariances are multiplied together, and must not overflow
@@ -20,19 +20,26 @@ SCALE_ATTRIBUTE = "prior_scale"
 
 @dataclass(frozen=True)
 class Series:
-    """Evenly spaced rows, oldest first."""
+    """The rows, oldest first."""
 
     values: Array  # (rows, columns), with NaN for missing
-    inputs: Array  # (rows, 1 + covariates): the row's number, then its covariates
+    inputs: Array  # (rows, 1 + covariates): the row's number or elapsed time, then its covariates
     times: pd.Index
     columns: list[str]
     scale: Array  # (columns,)
 
 
 def as_series(
-    y: Any, columns: Sequence[str | None], names: Sequence[str] = (), covariates: Any = None
+    y: Any,
+    columns: Sequence[str | None],
+    names: Sequence[str] = (),
+    covariates: Any = None,
+    continuous: bool = False,
 ) -> Series:
-    """Check `y` against a system that observes `columns` and takes the covariates `names`."""
+    """Check `y` against a system that observes `columns` and takes the covariates `names`.
+
+    In `continuous` time the rows stay as they are. Otherwise skipped steps are filled with gaps.
+    """
     frame = _match_columns(_as_frame(y), columns)
     given_index = frame.index
     frame = _numeric(frame, "y").set_axis(as_times(given_index))
@@ -41,7 +48,7 @@ def as_series(
     table = None if covariates is None else _covariates_for(covariates, frame.index)
     if is_ordered(frame.index):
         frame = frame.sort_index()
-    steps = steps_of(frame.index)
+    steps = np.arange(len(frame)) if continuous else steps_of(frame.index)
     check_rows(int(steps[-1]) + 1)
     times = fill_times(frame.index, steps)
     values = np.full((len(times), frame.shape[1]), np.nan)
@@ -49,11 +56,28 @@ def as_series(
     scale = getattr(y, "attrs", {}).get(SCALE_ATTRIBUTE)
     return Series(
         values,
-        as_inputs(names, table, times),
+        as_inputs(names, table, times, continuous),
         times.rename(None),
         [str(name) for name in frame.columns],
         data_scale(values) if scale is None else np.broadcast_to(scale, len(columns)).astype(float),
     )
+
+
+def check_support(series: Series, kind: str, family: str) -> None:
+    """Refuse values that an observation family cannot give."""
+    y = series.values
+    rules = {
+        "real": (np.zeros(y.shape, bool), ""),
+        "positive": (y <= 0, "above 0"),
+        "counts": ((y < 0) | (y % 1 > 0), "whole numbers from 0 up"),
+    }
+    bad, rule = rules[kind]
+    if bad.any():
+        row, column = np.argwhere(bad)[0]
+        raise ValueError(
+            f"y holds {y[row, column]:g} at {series.times[row]}, but the values of the "
+            f"{family} family are {rule}."
+        )
 
 
 def check_rows(rows: int, limit: int = MAX_ROWS) -> None:
@@ -69,9 +93,11 @@ def data_scale(values: Array) -> Array:
     return np.where(spread > 1e-14 * size, spread, np.where(size > 0, size, 1.0))
 
 
-def as_inputs(names: Sequence[str], covariates: Any, times: pd.Index) -> Array:
-    """The row numbers, then the named covariates at these times."""
-    rows = np.arange(len(times), dtype=float)[:, None]
+def as_inputs(
+    names: Sequence[str], covariates: Any, times: pd.Index, continuous: bool = False
+) -> Array:
+    """The row numbers or the elapsed times, then the named covariates at these times."""
+    rows = (elapsed(times) if continuous else np.arange(len(times), dtype=float))[:, None]
     if not names:
         if covariates is not None:
             raise ValueError("covariates were given, but the system's functions take none.")

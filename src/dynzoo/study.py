@@ -18,8 +18,8 @@ from dynzoo.progress import progress_bar
 from dynzoo.rates import estimate_rate
 from dynzoo.series import SCALE_ATTRIBUTE, data_scale
 from dynzoo.simulation import EscapeError, simulate
-from dynzoo.systems import Linear, Map
-from dynzoo.systems.map import NOISES
+from dynzoo.systems import Flow, Linear, Map
+from dynzoo.systems.nonlinear import NOISES
 from dynzoo.trial import DIAGNOSTICS, MEASURES, PROBABILITY, Result, Trial, run_trial
 
 MAX_ESCAPES = 200
@@ -29,12 +29,13 @@ ONE_THREAD = dict.fromkeys(["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_
 
 def concentration(
     factory: Callable[..., pm.Model],
-    system: Map | Linear,
+    system: Map | Flow | Linear,
     truth: Mapping[str, Any],
     *,
     sizes: Sequence[int],
     replicates: int = 8,
     priors: Mapping[str, Any] | None = None,
+    family: str = "normal",
     covariates: Any = None,
     draws: int = 1000,
     chains: int = 2,
@@ -56,6 +57,8 @@ def concentration(
         The number of series.
     priors
         Passed to the factory. Defaults take their scale from the longest prefix, at every size.
+    family
+        The law of the observations, for simulating and, unless it is normal, for the factory.
     covariates
         A table with a row for each row of the longest series, if the system takes any.
     draws, chains
@@ -95,7 +98,7 @@ def concentration(
     for replicate, rng in enumerate(
         np.random.default_rng(random_seed).spawn(check_count(replicates, "replicates"))
     ):
-        data, escaped = _bounded_series(system, truth, sizes[-1], covariates, rng)
+        data, escaped = _bounded_series(system, truth, sizes[-1], family, covariates, rng)
         escapes.append(escaped)
         y = data["y"].assign_attrs({SCALE_ATTRIBUTE: data_scale(data["y"].to_numpy())})
         known = (
@@ -105,7 +108,9 @@ def concentration(
         )
         for n in sizes:
             seed = int(rng.integers(2**63))
-            options = {"priors": priors}
+            options: dict[str, Any] = {"priors": priors}
+            if family != "normal":
+                options["family"] = family
             if covariates is not None:
                 options["covariates"] = pd.DataFrame(covariates).iloc[:n]
             trials[n, replicate] = Trial(factory, system, y[:n], options, known, shape, seed)
@@ -125,15 +130,18 @@ def concentration(
 
 
 def _bounded_series(
-    system: Map | Linear,
+    system: Map | Flow | Linear,
     truth: Mapping[str, Any],
     rows: int,
+    family: str,
     covariates: Any,
     rng: np.random.Generator,
 ) -> tuple[xr.Dataset, int]:
     for escapes in range(MAX_ESCAPES):
         try:
-            return simulate(system, truth, n=rows, covariates=covariates, random_seed=rng), escapes
+            return simulate(
+                system, truth, n=rows, family=family, covariates=covariates, random_seed=rng
+            ), escapes
         except EscapeError:
             continue
     raise EscapeError(

@@ -72,6 +72,14 @@ def is_ordered(times: pd.Index) -> bool:
     return times.dtype.kind in "iufMm"
 
 
+def elapsed(times: pd.Index) -> np.ndarray:
+    """The time since the first row: in days for dates, and in rows for labels."""
+    if not is_ordered(times):
+        return np.arange(len(times), dtype=float)
+    since = times - times[0]
+    return np.asarray(since / pd.Timedelta(days=1) if since.dtype.kind == "m" else since, float)
+
+
 def steps_of(times: pd.Index) -> np.ndarray:
     """The step number of each of these sorted times, from 0."""
     if len(times) < 2 or not is_ordered(times) or getattr(times, "freq", None) is not None:

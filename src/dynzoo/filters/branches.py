@@ -13,9 +13,9 @@ from dynzoo.filters.dynamics import (
     Row,
     observe,
     read_row,
-    sigma_index,
     step_and_slope,
 )
+from dynzoo.filters.observation import noise_width
 from dynzoo.jit import Array, inline, routine
 
 # A branch is a row of these. It runs from START to END, and START is its flatter end.
@@ -183,7 +183,7 @@ def data_range(theta: Array, y: Array) -> tuple[int, float, float]:
                 seen, low, high = seen + 1, min(low, y[k, column]), max(high, y[k, column])
         if seen > most:
             best, most, lowest, highest = column, seen, low, high
-    margin = highest - lowest + DATA_MARGIN * theta[sigma_index(best)]
+    margin = highest - lowest + DATA_MARGIN * noise_width(theta, best, highest)
     return best, lowest - margin, highest + margin
 
 

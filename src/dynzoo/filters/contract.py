@@ -33,7 +33,7 @@ A likelihood of -inf says that the data are impossible, and NaN that the filter 
 A kernel sees one series: several series, each with its own length and theta, are several calls.
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Literal
@@ -42,6 +42,7 @@ import llvmlite.binding
 import numba
 import numpy as np
 
+from dynzoo.filters.families import NORMAL, Family
 from dynzoo.jit import Array, Compiled, c_function, specialise
 
 type Operation = Literal["likelihood", "terms", "draw", "simulate"]
@@ -81,18 +82,20 @@ class Method:
     simulate: Callable[..., float]
     exact: bool
     differentiable: bool
+    rugged: bool = False  # whether false modes multiply as rows are added
     one_pass: Callable[..., Any] | None = None  # for kernels that come from `passes`
 
 
 @dataclass(frozen=True, eq=False)
 class Filter:
-    """A method applied to a system. `system.blanks` fills in the method's kernels."""
+    """A method applied to a system. The system and the family fill in the method's kernels."""
 
     method: Method
     system: Any
+    family: Family = NORMAL
 
     def __getstate__(self) -> dict[str, Any]:
-        return {"method": self.method, "system": self.system}
+        return {"method": self.method, "system": self.system, "family": self.family}
 
     @cached_property
     def _kernels(self) -> dict[Operation, Compiled]:
@@ -106,7 +109,11 @@ class Filter:
     def kernel(self, operation: Operation) -> Compiled:
         """An operation with its blanks filled, not yet compiled."""
         if operation not in self._kernels:
-            blanks: Mapping[str, Any] = self.system.blanks | {"one_pass": self.method.one_pass}
+            blanks = self.system.blanks | self.family.blanks | {"one_pass": self.method.one_pass}
+            if "PARAMS" in blanks:
+                blanks["THETA"] = sum(
+                    blanks[k] for k in ("PARAMS", "COLUMNS", "SHAPES", "STATES", "STATES")
+                )
             self._kernels[operation] = specialise(getattr(self.method, operation), blanks)
         return self._kernels[operation]
 

@@ -1,7 +1,8 @@
-"""A `Map` as kernels see it.
+"""A `Map` or a `Flow` as kernels see it.
 
-The filters of maps share one theta: the map's parameters, then `sigma` for each column, `tau` for
-each state, and the first state. A filter ignores the parts that its model does not have.
+Their filters share one theta: the system's parameters, the observation family's spread for each
+column and its shape if it has one, `tau` for each state, and the first state. A filter ignores the
+parts that its model does not have.
 """
 
 from typing import Any
@@ -14,11 +15,12 @@ STATES = blank("STATES")
 PARAMS = blank("PARAMS")
 COLUMNS = blank("COLUMNS")
 INPUTS = blank("INPUTS")
+SHAPES = blank("SHAPES")  # of the observation family: 0 or 1
 THETA = blank("THETA")
 VARIES = blank("VARIES")  # whether the step depends on the time or on covariates
 
 # Each takes tuples (state, theta, inputs) and returns one flat tuple.
-step = blank("step")  # the next state, then its Jacobian in the state
+step = blank("step")  # the next state or the rate of change, then its Jacobian in the state
 observe = blank("observe")  # the observed quantities, then their Jacobian in the state
 step_by_params = blank("step_by_params")
 observe_by_params = blank("observe_by_params")
@@ -37,18 +39,23 @@ def read_row(theta: Array, y: Array, inputs: Array, k: int) -> Row:
 
 
 @inline
-def sigma_index(column: int) -> int:
+def spread_index(column: int) -> int:
     return PARAMS + column
 
 
 @inline
+def shape_of(theta: Any) -> float:
+    return theta[spread_index(COLUMNS)] if SHAPES else 0.0
+
+
+@inline
 def tau_index(state: int) -> int:
-    return PARAMS + COLUMNS + state
+    return PARAMS + COLUMNS + SHAPES + state
 
 
 @inline
 def first_index(state: int) -> int:
-    return PARAMS + COLUMNS + STATES + state
+    return tau_index(STATES + state)
 
 
 @inline

@@ -29,6 +29,7 @@ from dynzoo.filters.dynamics import (
     step_and_slope,
     tau_index,
 )
+from dynzoo.filters.families import HALF_LOG_TWO_PI
 from dynzoo.filters.nodes import (
     Grid,
     Tolerances,
@@ -39,7 +40,7 @@ from dynzoo.filters.nodes import (
     tolerances,
     weigh,
 )
-from dynzoo.filters.observation import HALF_LOG_TWO_PI, log_peaks
+from dynzoo.filters.observation import log_peaks
 from dynzoo.filters.orbit import simulate
 from dynzoo.filters.passes import add_loss, depth_needed, draw, likelihood, terms
 from dynzoo.filters.reach import find_reach

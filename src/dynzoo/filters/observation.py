@@ -1,4 +1,4 @@
-"""The density g(y | x) of one row given the state: independent normal errors, gaps skipped."""
+"""The density g(y | x) of one row given the state: independent columns, gaps skipped."""
 
 import math
 from typing import Any
@@ -6,15 +6,22 @@ from typing import Any
 from dynzoo.filters.dynamics import (
     COLUMNS,
     PARAMS,
+    SHAPES,
     STATES,
     Row,
     observe,
     observe_by_params,
-    sigma_index,
+    shape_of,
+    spread_index,
 )
-from dynzoo.jit import Array, inline, routine
+from dynzoo.jit import Array, blank, inline, routine
 
-HALF_LOG_TWO_PI = 0.5 * math.log(2.0 * math.pi)
+# See `families`.
+family_fit = blank("family_fit")
+family_peak = blank("family_peak")
+family_curvature = blank("family_curvature")
+family_score = blank("family_score")
+family_draw = blank("family_draw")
 
 
 @inline
@@ -25,8 +32,9 @@ def log_fit(state: Any, row: Row) -> float:
     total = 0.0
     for column in range(COLUMNS):
         if not math.isnan(y[column]):
-            residual = (y[column] - means[column]) * (1.0 / theta[sigma_index(column)])
-            total -= 0.5 * residual * residual
+            total += family_fit(
+                y[column], means[column], theta[spread_index(column)], shape_of(theta)
+            )
     return -math.inf if math.isnan(total) else total
 
 
@@ -35,14 +43,11 @@ def log_peaks(theta: Array, y: Array) -> float:
     """What `log_fit` leaves out, over all rows."""
     total = 0.0
     for column in range(COLUMNS):
-        sigma = theta[sigma_index(column)]
-        if not 0.0 < sigma < math.inf:
-            return -math.inf
-        seen = 0
+        spread, shape = theta[spread_index(column)], shape_of(theta)
         for k in range(len(y)):
-            seen += not math.isnan(y[k, column])
-        total -= seen * (math.log(sigma) + HALF_LOG_TWO_PI)
-    return total
+            if not math.isnan(y[k, column]):
+                total += family_peak(y[k, column], spread, shape)
+    return total if abs(total) < math.inf else -math.inf
 
 
 @inline
@@ -70,7 +75,10 @@ def sharpness(x: float, row: Row, observed_only: bool) -> float:
     total = 0.0
     for column in range(COLUMNS):
         if not (observed_only and math.isnan(y[column])):
-            total += (means[COLUMNS + column] * (1.0 / theta[sigma_index(column)])) ** 2
+            curvature = family_curvature(
+                y[column], means[column], theta[spread_index(column)], shape_of(theta)
+            )
+            total += means[COLUMNS + column] ** 2 * curvature
     return total if total < math.inf else 0.0
 
 
@@ -83,11 +91,31 @@ def add_score(state: Any, row: Row, weight: float, by_theta: Any, by_state: Any)
     for column in range(COLUMNS):
         if math.isnan(y[column]):
             continue
-        inverse = 1.0 / theta[sigma_index(column)]
-        residual = (y[column] - means[column]) * inverse
-        by_theta[sigma_index(column)] += weight * (residual * residual - 1.0) * inverse
-        by_mean = weight * residual * inverse
+        score = family_score(y[column], means[column], theta[spread_index(column)], shape_of(theta))
+        by_mean = weight * score[0]
+        by_theta[spread_index(column)] += weight * score[1]
+        if SHAPES:
+            by_theta[spread_index(COLUMNS)] += weight * score[2]
         for i in range(PARAMS):
             by_theta[i] += by_mean * slopes[column * PARAMS + i]
         for i in range(STATES):
             by_state[i] += by_mean * means[COLUMNS + column * STATES + i]
+
+
+@inline
+def noise_width(theta: Array, column: int, mean: float) -> float:
+    """The standard deviation of a column's noise around this mean, or its like."""
+    return family_curvature(mean, mean, theta[spread_index(column)], shape_of(theta)) ** -0.5
+
+
+@inline
+def draw_row(state: Any, row: Row, out: Array) -> bool:
+    """Write the observed values and then the state. False if the family cannot take the means."""
+    theta, inputs, _ = row
+    means, valid = observe(state, theta, inputs), True
+    for i in range(COLUMNS):
+        out[i] = family_draw(means[i], theta[spread_index(i)], shape_of(theta))
+        valid &= not math.isnan(out[i])
+    for i in range(STATES):
+        out[COLUMNS + i] = state[i]
+    return valid

@@ -10,19 +10,16 @@ from dynzoo.filters.dynamics import (
     COLUMNS,
     PARAMS,
     STATES,
-    THETA,
     VARIES,
     first_index,
-    observe,
     read_row,
-    sigma_index,
     step,
     step_and_slope,
     step_by_params,
     tau_index,
 )
 from dynzoo.filters.first_state import draw_first_state
-from dynzoo.filters.observation import add_score, log_fit, log_peaks
+from dynzoo.filters.observation import add_score, draw_row, log_fit, log_peaks
 from dynzoo.jit import Array, allocating, routine
 
 # An orbit that leaves in the last rows is still finite there. A polynomial map takes it to
@@ -81,10 +78,15 @@ def terms(
 ) -> float:
     orbit = np.empty(len(y) * STATES)
     total = follow(theta, y, inputs, orbit)
+    terms_along(theta, y, inputs, orbit, out)
+    return total
+
+
+@routine
+def terms_along(theta: Array, y: Array, inputs: Array, orbit: Array, out: Array) -> None:
     for k in range(len(y)):
         state = to_fixed_tuple(orbit[k * STATES :], STATES)
         out[k] = log_fit(state, read_row(theta, y, inputs, k)) + log_peaks(theta, y[k : k + 1])
-    return total
 
 
 @routine
@@ -108,20 +110,20 @@ def simulate(
 ) -> float:
     np.random.seed(seed)
     rows, width = len(y), COLUMNS + STATES
-    constants = to_fixed_tuple(theta, THETA)
     current, slopes = np.empty(STATES), np.zeros(STATES)
     for i in range(STATES):
         current[i] = draw_first_state(table) if len(table) else theta[first_index(i)]
     for k in range(rows if VARIES else rows + LOOK_AHEAD):
         state = to_fixed_tuple(current, STATES)
-        covariates = read_row(theta, y, inputs, min(k, rows - 1))[1]
+        row = read_row(theta, y, inputs, min(k, rows - 1))
+        seen = k >= rows or draw_row(state, row, out[k * width :])
         for i in range(STATES):
-            if math.isinf(state[i]) or (k < rows and math.isnan(state[i])):
+            if math.isinf(state[i]) or (k < rows and math.isnan(state[i])) or not seen:
                 kept = max(k - LOOK_AHEAD, 0) if math.isinf(state[i]) else k
                 for j in range(kept * width, rows * width):
                     out[j] = math.nan
                 return kept
-        moved = step(state, constants, covariates)
+        moved = step(state, row[0], row[1])
         for i in range(STATES):
             current[i] = moved[i]
             # A constant slope of 2 shifts the digits of a float64 out, and the orbit dies within
@@ -130,15 +132,11 @@ def simulate(
             if slope == slopes[i] > 1.0 and math.frexp(slope)[0] == 0.5 and moved[i] != state[i]:
                 current[i] *= 1.0 - LAST_DIGITS * np.random.random()
             slopes[i] = slope
-        if k >= rows:
-            continue
-        means = observe(state, constants, covariates)
-        for i in range(COLUMNS):
-            out[k * width + i] = means[i] + theta[sigma_index(i)] * np.random.standard_normal()
-        for i in range(STATES):
-            out[k * width + COLUMNS + i] = state[i]
-            current[i] += theta[tau_index(i)] * np.random.standard_normal()
+            if k < rows:
+                current[i] += theta[tau_index(i)] * np.random.standard_normal()
     return rows
 
 
-DIRECT = Method("direct", likelihood, terms, draw, simulate, exact=True, differentiable=True)
+DIRECT = Method(
+    "direct", likelihood, terms, draw, simulate, exact=True, differentiable=True, rugged=True
+)

@@ -5,13 +5,15 @@ from dataclasses import dataclass
 import numpy as np
 from arviz_stats.base import array_stats
 
+from dynzoo.filters.families import NORMAL
 from dynzoo.jit import Array
 from dynzoo.sampling.posterior import Posterior, Sample
-from dynzoo.systems import Map
+from dynzoo.systems.nonlinear import Nonlinear
 
 R_HAT_LIMIT = 1.01
 ESS_PER_CHAIN = 100
 MISFIT_RATIO, MISFIT_ROWS = 1.5, 10  # of sigma to the data's sd, with enough rows to know both
+UNDEFINED_SHARE = 0.02  # a few wild proposals say nothing of where the posterior lies
 EVIDENCE_SPREAD = 1.0  # nats between chains, beyond which they have found different things
 
 
@@ -50,14 +52,20 @@ def judge(sample: Sample) -> Verdict:
         problems.append(f"{divergences} draws diverged")
     if (spread := np.ptp(sample.stats.get("log_marginal_likelihood", 0.0))) > EVIDENCE_SPREAD:
         problems.append(f"the chains' log evidences differ by {spread:.1f}")
-    if sample.undefined:
-        problems.append(f"the filter could not follow the map at {sample.undefined} proposals")
+    if sample.undefined > UNDEFINED_SHARE:
+        problems.append(
+            f"the system is too stiff or too jagged at {sample.undefined:.0%} of the proposals"
+        )
     return Verdict(r_hat, ess, divergences, problems)
 
 
 def is_misfit(posterior: Posterior, sample: Sample) -> bool:
     """Whether some map's sigma was free to be small, and is surely well above the data's sd."""
-    maps = [i for i, term in enumerate(posterior.terms) if isinstance(term.filter.system, Map)]
+    maps = [
+        i
+        for i, term in enumerate(posterior.terms)
+        if isinstance(term.filter.system, Nonlinear) and term.filter.family == NORMAL
+    ]
     thetas = posterior.parts(sample.positions[0])[2] if maps else []
     for i in maps:
         term = posterior.terms[i]

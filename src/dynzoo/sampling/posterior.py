@@ -25,7 +25,7 @@ class Sample:
     sampler: str
     positions: Array  # (chains, draws, size)
     stats: dict[str, np.ndarray] = field(default_factory=dict)  # each (chains,) or (chains, draws)
-    undefined: int = 0  # proposals that a filter could not evaluate, and that were rejected
+    undefined: float = 0.0  # the share of the last proposals that a filter could not evaluate
 
 
 class Posterior:
@@ -49,8 +49,8 @@ class Posterior:
         self.size = len(self.initial)
         self.rows = max((len(term.data[0]) for term in self.terms), default=0)
         self._shapes = tuple(value.shape[1:] for value in values)
-        self._program, shared = program_for(model, self._shapes)
-        self._shared = [each.get_value(borrow=True) for each in shared]
+        self._program, self._variables = program_for(model, self._shapes)
+        self._shared = [each.get_value(borrow=True) for each in self._variables]
 
     @property
     def exact(self) -> bool:
@@ -113,12 +113,19 @@ class Posterior:
             )
         }
 
-    def density(self, accuracy: int, centre: Array, root: Array) -> "Density":
-        """The whole log density in z, where position = centre + root @ z. An empty root is 1."""
+    def density(
+        self, accuracy: int, centre: Array, root: Array, rows: int | None = None
+    ) -> "Density":
+        """The whole log density in z, where position = centre + root @ z. An empty root is 1.
+
+        With `rows`, it is that of the first so many rows of every series.
+        """
         assert self._program.density is not None
         callback, sources = self._program.density
+        series = {each for term in self.terms for each in term.data_graphs[:2]}
+        variables = [self._variables[each] if isinstance(each, int) else each for each in sources]
         data = [
-            self._shared[each] if isinstance(each, int) else each.get_value() for each in sources
+            each.get_value()[:rows] if each in series else each.get_value() for each in variables
         ]
         return Density(callback, [centre, root, np.int64(accuracy), *data])
 

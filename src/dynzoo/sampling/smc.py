@@ -61,7 +61,7 @@ class Population:
     memory: dict[int, deque[tuple[Array, Array]]] = field(default_factory=dict)
     frozen: KernelMixture | None = None
     steps: int = 0  # of tempering
-    undefined: int = 0  # evaluations that the filter gave up on
+    undefined: list[float] = field(default_factory=list)  # the share of each batch that gave NaN
 
     def score(self, positions: Array, columns: tuple[int, ...]) -> Array:
         prior, others, thetas = self.posterior.parts(positions)
@@ -75,7 +75,7 @@ class Population:
                     values = self.posterior.filtered(
                         [each[possible] for each in thetas], rows, self.accuracy
                     )
-                    self.undefined += int(np.isnan(values).sum())
+                    self.undefined.append(np.isnan(values).mean())
                     scores[possible, column] += finite_or_impossible(values)
         return scores
 
@@ -218,7 +218,9 @@ def run_smc(
                 report(0.7 + 0.3 * len(results) / chains)
         positions, evidence, steps = map(np.array, zip(*results, strict=True))
         stats = {"log_marginal_likelihood": evidence, "tempering_steps": steps}
-        undefined = sum(population.undefined for population in populations)
+        undefined = float(
+            np.mean([share for each in populations for share in each.undefined] or 0.0)
+        )
         sample = Sample("smc", positions, stats, undefined)
         verdict = judge(sample)
         if not verdict.problems or verdict.r_hat > NEAR_MISS:
@@ -265,6 +267,7 @@ def _harvest(population: Population, draws: int, distance: float) -> tuple[Array
     shows as autocorrelation and ArviZ's effective sample size is honest. The last proposals are an
     importance sample of the posterior, whose evidence carries no error from the earlier stages.
     """
+    population.undefined.clear()
     population.freeze()
     records, weights = [], []
     for _ in range(-(-draws // len(population.positions))):

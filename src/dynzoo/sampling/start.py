@@ -15,6 +15,7 @@ MAX_SIZE = 60  # beyond this many unknowns, a mode says little about where the m
 NEGLIGIBLE = 12.0  # nats below the best at which another mode holds no mass worth finding
 SAME_MODE = 4.0  # squared standard deviations for each unknown
 WIDEST = 2.0  # a direction that the density leaves flat gets this many prior spreads
+SHORTEST_STRETCH = 8
 JITTER = 0.05
 TAIL_PROBES, TAIL_SPREAD = 256, 2.2
 TAIL_MASS = 0.015  # beyond the ellipsoid that holds 99.9% of the Gaussian
@@ -48,6 +49,9 @@ def find_start(posterior: Posterior, accuracy: int, rng: np.random.Generator) ->
     if not len(order):
         return None
     tops: list[tuple[float, Array]] = []
+    if any(term.filter.method.rugged for term in posterior.terms):
+        climbed = _along_stretches(posterior, accuracy, scale, draws)
+        tops = [_climb(density, z) for z in climbed if np.isfinite(density(z)[0])]
     for batch in (order[:CLIMBS], order[CLIMBS:]):
         tops = sorted(tops + [_climb(density, draws[i]) for i in batch], key=lambda top: -top[0])
         height, best = tops[0]
@@ -89,6 +93,25 @@ def covariance_root(points: Array) -> Array:
     cov = centred.T @ centred / len(points)
     floor = 1e-10 * np.diag(cov) + (1e-14 * np.abs(points).max(axis=0)) ** 2 + 1e-300
     return np.linalg.cholesky(cov + np.diag(floor))
+
+
+def _along_stretches(
+    posterior: Posterior, accuracy: int, scale: Array, draws: Array
+) -> list[Array]:
+    """Climb on the first rows, then on twice as many, and so on.
+
+    An oscillation of the wrong period fits a short stretch nearly as well as the right one, so the
+    slope leads to the truth there. Over many cycles it is a false mode of its own.
+    """
+    columns = sum(term.data[0].shape[1] for term in posterior.terms)
+    rows, points = max(SHORTEST_STRETCH, 2 * posterior.size // columns), None
+    while rows < posterior.rows:
+        density = posterior.density(accuracy, posterior.initial, np.diag(scale), rows)
+        if points is None:
+            points = sorted(draws, key=lambda z: -density(z)[0])[:CLIMBS]
+        points = [_climb(density, z)[1] for z in points if np.isfinite(density(z)[0])]
+        rows *= 2
+    return points or []
 
 
 def _climb(density: Density, z: Array) -> tuple[float, Array]:

@@ -1,7 +1,31 @@
 """What moves: the kinds of system, and ready instances of them."""
 
-from dynzoo.systems.catalogue import ar1, local_level, logistic, quadratic
+from dynzoo.systems.catalogue import (
+    ar1,
+    local_level,
+    logistic,
+    lotka_volterra,
+    quadratic,
+    ricker,
+    sir,
+    tent,
+    theta_logistic,
+)
+from dynzoo.systems.flow import Flow
 from dynzoo.systems.linear import Linear
 from dynzoo.systems.map import Map
 
-__all__ = ["Linear", "Map", "ar1", "local_level", "logistic", "quadratic"]
+__all__ = [
+    "Flow",
+    "Linear",
+    "Map",
+    "ar1",
+    "local_level",
+    "logistic",
+    "lotka_volterra",
+    "quadratic",
+    "ricker",
+    "sir",
+    "tent",
+    "theta_logistic",
+]
