@@ -159,9 +159,9 @@ def test_the_latent_form_agrees_with_the_grid():
     )
     for name in ("a", "tau"):
         assert latent[name].mean() == pytest.approx(
-            grid[name].mean(), abs=0.12 * grid[name].std().item()
+            grid[name].mean().item(), abs=0.12 * grid[name].std().item()
         )
-        assert latent[name].std() == pytest.approx(grid[name].std(), rel=0.1)
+        assert latent[name].std() == pytest.approx(grid[name].std().item(), rel=0.1)
 
 
 def test_a_model_that_the_user_extends():
@@ -240,7 +240,7 @@ def test_units_rescale_the_noises_and_nothing_else(factor):
     plain, scaled = (fit(linear_gaussian(ar1, y * k)).posterior for k in (1, factor))
     for name, unit in (("phi", 1), ("tau", factor), ("sigma", factor)):
         assert scaled[name].mean() / unit == pytest.approx(
-            plain[name].mean(), abs=0.1 * plain[name].std().item()
+            plain[name].mean().item(), abs=0.1 * plain[name].std().item()
         )
 
 
@@ -296,7 +296,7 @@ def test_plain_pymc_samples_a_factory_model():
     model = linear_gaussian(local_level, series(local_level, 200, tau=2, sigma=3))
     theirs = pm.sample(model=model, chains=2, random_seed=1, progressbar=False).posterior["tau"]
     assert theirs.mean() == pytest.approx(
-        fit(model).posterior["tau"].mean(), abs=0.2 * theirs.std().item()
+        fit(model).posterior["tau"].mean().item(), abs=0.2 * theirs.std().item()
     )
 
 

@@ -58,6 +58,11 @@ class Posterior:
         return all(term.filter.method.exact for term in self.terms)
 
     @property
+    def rugged(self) -> bool:
+        """Whether false modes multiply as rows are added."""
+        return any(term.filter.method.rugged for term in self.terms)
+
+    @property
     def differentiable(self) -> bool:
         filters = all(term.filter.method.differentiable for term in self.terms)
         return filters and self._program.density is not None

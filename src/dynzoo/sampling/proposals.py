@@ -15,6 +15,7 @@ FREEDOM = 4.0  # of the Student t kernels, whose tails reach modes that have few
 NEIGHBOURS = 6  # centres that a kernel should cover
 MAX_CENTRES = 800
 MAX_BOOST = 2.0
+SAME_PLACE = 1e-12
 SPIKE = 2.0  # a particle this much denser than the mixture around it sits on a spike
 
 
@@ -22,7 +23,7 @@ class KernelMixture:
     """A Student t on each particle, as wide as its neighbours are far, and one over them all.
 
     A particle whose `log_targets` entry stands out from the mixture gets narrow kernels as well,
-    one for each axis. Without them, the particles that find a spike would stay there.
+    one for each axis. They lead other particles there, at the rate that the spike's mass calls for.
     """
 
     def __init__(self, particles: Array, log_targets: Array) -> None:
@@ -69,13 +70,19 @@ class KernelMixture:
         noise /= np.sqrt(rng.chisquare(FREEDOM, (count, 1)) / FREEDOM)
         return self._mean + (self._centres[chosen] + self._widths[chosen] * noise) @ self._root.T
 
-    def log_density(self, points: Array) -> Array:
+    def log_density(self, points: Array, leave_out: bool = False) -> Array:
+        """With `leave_out`, a point gets nothing from the kernels that sit on it.
+
+        Counting its own kernel, a particle would leave a narrow mode faster than others enter.
+        """
         size, whitened = len(self._mean), self._whiten(points)
         spread = np.ones((len(points), len(self._weights)))
         for values, centres, widths in zip(
             whitened.T, self._centres.T, self._widths.T, strict=True
         ):
             spread += ((values[:, None] - centres) / widths) ** 2 / FREEDOM
+        if leave_out:
+            spread[np.abs(whitened[:, :1] - self._centres[:, 0]) < SAME_PLACE] = np.inf
         heights = self._weights / self._widths.prod(axis=1)
         constant = gammaln((FREEDOM + size) / 2) - gammaln(FREEDOM / 2)
         constant -= size / 2 * np.log(FREEDOM * np.pi) + np.log(np.diag(self._root)).sum()

@@ -20,7 +20,7 @@ from dynzoo.sampling.proposals import KernelMixture, differential_steps
 from dynzoo.sampling.weights import effective_share, resample
 
 PARTICLES = 200  # for each chain, at the least effort and for up to four unknowns
-FIRST_ROWS = 6  # the first stage has between this many rows and twice as many
+FIRST_ROWS = 3  # the first stage has between this many rows and twice as many
 KEPT_SHARE = 0.3  # of the effective sample size, by each tempering step
 MAX_SWEEPS = 12  # between resamplings or recorded draws, at the least effort
 MAX_STEPS = 100  # of tempering in a stage; the last one takes all that is left
@@ -33,7 +33,7 @@ REMEMBERED_SWEEPS = 4
 MAX_PRIOR_ROUNDS = 30
 TRUSTED_SIZE = 50.0  # the effective number of proposals from which they give the evidence
 
-# Interleaved, so that the copies of a particle on a spike guide each other off it.
+# Interleaved, so that each half hears of every mode that has two copies.
 HALVES = slice(0, None, 2), slice(1, None, 2)
 
 # A particle's scores: its log prior, and its log-likelihood of the earlier and the present stage.
@@ -177,7 +177,9 @@ class Population:
             else:
                 mixture = self.frozen or KernelMixture(*self._remember(other))
                 trials = mixture.draw(len(positions), self.rng)
-                forth, back = np.split(mixture.log_density(np.vstack([trials, positions])), 2)
+                forth, back = np.split(
+                    mixture.log_density(np.vstack([trials, positions]), leave_out=True), 2
+                )
             trial_scores = self.score(trials, (NEW,) if self.power == 1.0 else (OLD, NEW))
             log_weights = self.log_target(trial_scores) - forth
             take = -self.rng.exponential(size=len(trials)) < log_weights - (

@@ -49,7 +49,7 @@ def find_start(posterior: Posterior, accuracy: int, rng: np.random.Generator) ->
     if not len(order):
         return None
     tops: list[tuple[float, Array]] = []
-    if any(term.filter.method.rugged for term in posterior.terms):
+    if posterior.rugged:
         climbed = _along_stretches(posterior, accuracy, scale, draws)
         tops = [_climb(density, z) for z in climbed if np.isfinite(density(z)[0])]
     for batch in (order[:CLIMBS], order[CLIMBS:]):
