@@ -17,7 +17,7 @@ from dynzoo.sampling.correction import correct
 from dynzoo.sampling.posterior import Posterior, Sample
 from dynzoo.systems import ar1, local_level, quadratic
 from oracles import brute_force, distance, quadrature, refined
-from zoo import fit, log_likelihoods, quadratic_step
+from zoo import fit, henon, log_likelihoods, quadratic_step
 
 CHAOS = {"a": pm.Uniform.dist(1.4, 2), "sigma": 0.1}
 
@@ -190,12 +190,18 @@ def test_a_model_that_the_user_extends():
 
 
 @pytest.mark.slow
-def test_the_textbook_form_fails_loudly_under_chaos():
-    model = berliner(
-        quadratic, series(quadratic, 150, a=1.85, sigma=0.1), priors=CHAOS, method="direct"
-    )
+@pytest.mark.parametrize(
+    ("system", "truth", "priors"),
+    [
+        (quadratic, {"a": 1.85, "sigma": 0.1}, CHAOS),
+        (quadratic, {"a": 1.85, "sigma": 0.1}, None),
+        (henon, {"a": 1.39, "b": 0.3, "sigma": 0.05}, None),
+    ],
+)
+def test_the_textbook_form_fails_loudly_under_chaos(system, truth, priors):
+    model = berliner(system, series(system, 150, **truth), priors=priors, method="direct")
     with pytest.warns(dz.ConvergenceWarning, match="Do not trust"):
-        idata = dz.fit(model, random_seed=1, progressbar=False)
+        idata = dz.fit(model, chains=2, random_seed=1, progressbar=False)
     assert not idata.attrs["converged"]
 
 

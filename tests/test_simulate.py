@@ -53,6 +53,28 @@ def test_the_tent_map_does_not_die_in_float64():
     assert stats.kstest(x[::10], "uniform").pvalue > 0.001
 
 
+@pytest.mark.parametrize(
+    ("name", "params", "step"),
+    [
+        ("tent", {"slope": 1.7}, lambda x: 1.7 * np.minimum(x, 1 - x)),
+        (
+            "theta_logistic",
+            {"r": 2, "theta": 1.4, "capacity": 1},
+            lambda x: x * np.exp(2 - 2 * x**1.4),
+        ),
+    ],
+)
+def test_ready_maps(name, params, step):
+    y = dz.simulate(getattr(dz.systems, name), params, n=50, random_seed=1)["y"].values
+    np.testing.assert_allclose(y[1:], step(y[:-1]))
+
+
+def test_an_epidemic_ends_at_its_final_size():
+    params = {"beta": 0.6, "gamma": 0.2, "population": 500, "infected": 1e-9}
+    left = dz.simulate(dz.systems.sir, params, times=[0, 500])["susceptible"][-1].item()
+    assert np.log(left) == pytest.approx(3 * (left - 1), rel=1e-6)
+
+
 def test_constants_keep_double_precision():
     system = dz.Map(lambda x: x * pt.sqrt(2) + pt.exp(1.5), states={"x": 1.0}, params={})
     assert dz.simulate(system, {}, n=2)["x"][1] == pytest.approx(

@@ -1,5 +1,6 @@
 """Decide with ArviZ's diagnostics whether a sample can be trusted."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -14,6 +15,7 @@ R_HAT_LIMIT = 1.01
 ESS_PER_CHAIN = 100
 MISFIT_RATIO, MISFIT_ROWS = 1.5, 10  # of sigma to the data's sd, with enough rows to know both
 UNDEFINED_SHARE = 0.02  # a few wild proposals say nothing of where the posterior lies
+LOST_BASE, LOST_PER_UNKNOWN = 10.0, 2.0  # nats; chance gives about a half for each unknown
 EVIDENCE_SPREAD = 1.0  # nats between chains, beyond which they have found different things
 
 
@@ -52,11 +54,33 @@ def judge(sample: Sample) -> Verdict:
         problems.append(f"{divergences} draws diverged")
     if (spread := np.ptp(sample.stats.get("log_marginal_likelihood", 0.0))) > EVIDENCE_SPREAD:
         problems.append(f"the chains' log evidences differ by {spread:.1f}")
+    if sample.exhausted:
+        problems.append("the posterior kept moving away from the particles as rows were added")
     if sample.undefined > UNDEFINED_SHARE:
         problems.append(
             f"the system is too stiff or too jagged at {sample.undefined:.0%} of the proposals"
         )
     return Verdict(r_hat, ess, divergences, problems)
+
+
+def lost_orbit(
+    posterior: Posterior, sample: Sample, peaks: Sequence[tuple[int, float]]
+) -> list[str]:
+    """A problem if the first rows alone are fitted far better than the sample fits them.
+
+    Under chaos the true mode is too narrow for any sampler of first states. All chains may then
+    agree on a calm orbit with wide noise, and pass every other check.
+    """
+    positions = sample.positions[0, :: max(sample.positions.shape[1] // 20, 1)]
+    for rows, peak in peaks:
+        density = posterior.density(0, np.zeros(posterior.size), np.empty((0, 0)), rows)
+        gap = peak - np.median([density(position)[0] for position in positions])
+        if gap > LOST_BASE + LOST_PER_UNKNOWN * posterior.size:
+            return [
+                f"other values fit the first {rows} rows better by {gap:.0f} nats, so the system "
+                "is chaotic or does not follow one orbit throughout"
+            ]
+    return []
 
 
 def is_misfit(posterior: Posterior, sample: Sample) -> bool:

@@ -26,6 +26,7 @@ class Sample:
     positions: Array  # (chains, draws, size)
     stats: dict[str, np.ndarray] = field(default_factory=dict)  # each (chains,) or (chains, draws)
     undefined: float = 0.0  # the share of the last proposals that a filter could not evaluate
+    exhausted: bool = False  # whether SMC ran out of tempering steps
 
 
 class Posterior:

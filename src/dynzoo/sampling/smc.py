@@ -23,7 +23,7 @@ PARTICLES = 200  # for each chain, at the least effort and for up to four unknow
 FIRST_ROWS = 3  # the first stage has between this many rows and twice as many
 KEPT_SHARE = 0.3  # of the effective sample size, by each tempering step
 MAX_SWEEPS = 12  # between resamplings or recorded draws, at the least effort
-MAX_STEPS = 100  # of tempering in a stage; the last one takes all that is left
+MAX_STEPS = 120  # of tempering, for a chain. A posterior that can be followed needs under 40
 POOR_ACCEPTANCE = 0.2  # below it, kernel proposals take turns with differential ones
 HARVEST_DISTANCES = (0.5, 2.0)  # between recorded draws: at first, and after a near miss
 NEAR_MISS = 1.05  # an R-hat that more moves can mend
@@ -112,23 +112,25 @@ class Population:
 
     def _temper(self) -> None:
         self.power = 0.0
-        for step in range(1, MAX_STEPS + 1):
+        while self.power < 1.0:
+            self.steps += 1
             gains = self.scores[:, NEW] - self.scores[:, OLD]
             if not np.isfinite(gains).any():
                 raise ImpossibleData(
                     f"No parameter value that was tried can explain the first {self.rows[1]} rows. "
                     "Check the data for outliers and the priors' range, or allow more noise."
                 )
-            rise = 1.0 - self.power if step == MAX_STEPS else _largest_rise(gains, 1.0 - self.power)
+            rise = (
+                1.0 - self.power
+                if self.steps >= MAX_STEPS
+                else _largest_rise(gains, 1.0 - self.power)
+            )
             self.power = 1.0 if rise == 1.0 - self.power else self.power + rise
             self.log_evidence += logsumexp(rise * gains) - np.log(len(gains))
             kept = resample(rise * gains, self.rng)
             self.positions, self.scores = self.positions[kept], self.scores[kept]
             self.memory.clear()
             self.move(0.3 + 1.2 * (1.0 - effective_share(rise * gains)))
-            if self.power == 1.0:
-                break
-        self.steps += step
 
     def move(self, distance: float) -> list[Array]:
         """Sweep until particles have had `distance` fresh draws each, or their worth in steps.
@@ -223,9 +225,9 @@ def run_smc(
         undefined = float(
             np.mean([share for each in populations for share in each.undefined] or 0.0)
         )
-        sample = Sample("smc", positions, stats, undefined)
+        sample = Sample("smc", positions, stats, undefined, bool(steps.max() >= MAX_STEPS))
         verdict = judge(sample)
-        if not verdict.problems or verdict.r_hat > NEAR_MISS:
+        if not verdict.problems or verdict.r_hat > NEAR_MISS or sample.exhausted:
             break
     return sample
 

@@ -29,6 +29,7 @@ class Start:
     root: Array
     spread: float
     one_mode: bool = True
+    peaks: tuple[tuple[int, float], ...] = ()  # the best log density found on the first rows
 
 
 def find_start(posterior: Posterior, accuracy: int, rng: np.random.Generator) -> Start | None:
@@ -49,8 +50,9 @@ def find_start(posterior: Posterior, accuracy: int, rng: np.random.Generator) ->
     if not len(order):
         return None
     tops: list[tuple[float, Array]] = []
+    peaks: list[tuple[int, float]] = []
     if posterior.rugged:
-        climbed = _along_stretches(posterior, accuracy, scale, draws)
+        climbed, peaks = _along_stretches(posterior, accuracy, scale, draws)
         tops = [_climb(density, z) for z in climbed if np.isfinite(density(z)[0])]
     for batch in (order[:CLIMBS], order[CLIMBS:]):
         tops = sorted(tops + [_climb(density, draws[i]) for i in batch], key=lambda top: -top[0])
@@ -62,7 +64,9 @@ def find_start(posterior: Posterior, accuracy: int, rng: np.random.Generator) ->
         if same.all():
             break
     one_mode = same.sum() >= 2 and not rivals.any()
-    return Start(posterior.initial + scale * best, scale[:, None] * root, 1.0, bool(one_mode))
+    return Start(
+        posterior.initial + scale * best, scale[:, None] * root, 1.0, bool(one_mode), tuple(peaks)
+    )
 
 
 def has_light_tails(posterior: Posterior, start: Start, rng: np.random.Generator) -> bool:
@@ -97,21 +101,25 @@ def covariance_root(points: Array) -> Array:
 
 def _along_stretches(
     posterior: Posterior, accuracy: int, scale: Array, draws: Array
-) -> list[Array]:
-    """Climb on the first rows, then on twice as many, and so on.
+) -> tuple[list[Array], list[tuple[int, float]]]:
+    """Climb on the first rows, then on twice as many, and so on. Returns the ends and the peaks.
 
     An oscillation of the wrong period fits a short stretch nearly as well as the right one, so the
     slope leads to the truth there. Over many cycles it is a false mode of its own.
     """
     columns = sum(term.data[0].shape[1] for term in posterior.terms)
     rows, points = max(SHORTEST_STRETCH, 2 * posterior.size // columns), None
+    peaks = []
     while rows < posterior.rows:
         density = posterior.density(accuracy, posterior.initial, np.diag(scale), rows)
         if points is None:
             points = sorted(draws, key=lambda z: -density(z)[0])[:CLIMBS]
         points = [_climb(density, z)[1] for z in points if np.isfinite(density(z)[0])]
+        # On fewer rows, a noise near 0 can fit by accident.
+        if points and rows >= 2 * posterior.size:
+            peaks.append((rows, max(density(z)[0] for z in points)))
         rows *= 2
-    return points or []
+    return points or [], peaks
 
 
 def _climb(density: Density, z: Array) -> tuple[float, Array]:

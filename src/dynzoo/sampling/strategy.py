@@ -1,12 +1,12 @@
 """Choose a sampler, and try harder for as long as the checks fail and something is left to try."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from dynzoo.progress import Report
-from dynzoo.sampling.checks import Verdict, judge
+from dynzoo.sampling.checks import Verdict, judge, lost_orbit
 from dynzoo.sampling.correction import Correction, correct
 from dynzoo.sampling.nuts import run_nuts
 from dynzoo.sampling.posterior import Posterior, Sample
@@ -49,6 +49,7 @@ def sample_posterior(
         term.filter.load("likelihood")
     start = find_start(posterior, 0, rng) if posterior.differentiable else None
     plan = _attempts(posterior, start, rng)
+    peaks = start.peaks if start else ()
     accuracy = 0
     history: list[str] = []
     while True:
@@ -69,13 +70,17 @@ def sample_posterior(
             continue
         correction = None if posterior.exact else correct(posterior, sample, accuracy, rng)
         sample = correction.sample if correction else sample
-        outcome = Outcome(sample, judge(sample), correction, accuracy, history)
+        verdict, lost = judge(sample), lost_orbit(posterior, sample, peaks)
+        verdict = replace(verdict, problems=verdict.problems + lost)
+        outcome = Outcome(sample, verdict, correction, accuracy, history)
         history.append(f"{name}: {'; '.join(outcome.problems) or 'passed'}")
-        if correction and not correction.succeeded and can_tighten:
+        # Neither a tighter filter nor more particles find a posterior that SMC has lost.
+        hopeless = sample.exhausted or (lost and sampler == "smc")
+        if correction and not correction.succeeded and can_tighten and not hopeless:
             accuracy += 1
             continue
         plan = plan[1:]
-        if not (outcome.verdict.problems and plan):
+        if not (verdict.problems and plan) or hopeless:
             return outcome
         if sampler == "nuts":
             start = start_from(sample.positions)
