@@ -114,11 +114,11 @@ def test_every_regime_with_no_option_set(a):
 @pytest.mark.parametrize("index", range(6))
 def test_outside_posteriors_from_10_to_10000_rows(outside, index):
     case = outside.reference("quadratic_deterministic")["posterior_of_a"]["results"][index]
-    idata = fit(
-        berliner(
-            quadratic, outside.series("quadratic_chaotic.csv")[: case["first_rows"]], priors=CHAOS
-        )
-    )
+    y = outside.series("quadratic_chaotic.csv")[: case["first_rows"]]
+    # At 10,000 rows the outside median lies on the tip of a spike. Quadrature puts 0.451 below it,
+    # which leaves a sampler 0.011 of the allowance, so that case needs more draws.
+    size = {"chains": 2, "draws": 6000} if len(y) == 10_000 else {}
+    idata = fit(berliner(quadratic, y, priors=CHAOS), **size)
     for share, quantile in case["quantiles"].items():
         assert (idata.posterior["a"] < quantile).mean() == pytest.approx(float(share), abs=0.06)
     np.testing.assert_allclose(
