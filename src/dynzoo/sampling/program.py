@@ -125,7 +125,9 @@ class Program:
         outputs = graph_replace([total, flat], swaps, strict=False)
         inputs = [position, accuracy, *arguments]
         mode = get_mode("NUMBA").excluding(graphs.BLAS_SEARCH)
-        graph = pm.compile(inputs, outputs, mode=mode, on_unused_input="ignore").vm.jit_fn
+        # With fast math the last digit depends on what the cache held, and a seed's draws with it.
+        with pytensor.config.change_flags(numba__fastmath=False):
+            graph = pm.compile(inputs, outputs, mode=mode, on_unused_input="ignore").vm.jit_fn
         sources = [self._shared.index(each) if each in self._shared else each for each in used]
         return _callback(graph, [pt.dvector(), pt.dmatrix(), *inputs[1:]]), sources
 
