@@ -9,7 +9,7 @@ from dynzoo.arguments import check_choice
 from dynzoo.filters.backward import BACKWARD
 from dynzoo.filters.ode import ODE
 from dynzoo.filters.orbit import DIRECT
-from dynzoo.plan import plan_nonlinear
+from dynzoo.plans.nonlinear import plan_nonlinear
 from dynzoo.systems import Flow, Map
 
 
@@ -69,4 +69,4 @@ def berliner(
         )
     if method == "direct" or not plan.can_integrate_first_state:
         return plan.build("Berliner", ODE if isinstance(system, Flow) else DIRECT)
-    return plan.build("Berliner", BACKWARD, integrate_first_state=True)
+    return plan.build("Berliner", BACKWARD)

@@ -6,7 +6,7 @@ from typing import Any
 import pymc as pm
 
 from dynzoo.filters.kalman import KALMAN
-from dynzoo.plan import plan_linear
+from dynzoo.plans.linear import plan_linear
 from dynzoo.systems import Linear
 from dynzoo.systems.linear import Initial
 

@@ -8,7 +8,7 @@ import pymc as pm
 from dynzoo.arguments import check_choice
 from dynzoo.filters.grid import GRID
 from dynzoo.latent import build_latent
-from dynzoo.plan import plan_nonlinear
+from dynzoo.plans.nonlinear import plan_nonlinear
 from dynzoo.systems import Flow, Map
 
 
@@ -65,6 +65,4 @@ def meyer_christensen(
         raise ValueError('method="grid" needs a map with one state. Use method="latent".')
     if method == "latent" or len(system.states) > 1:
         return build_latent(plan)
-    return plan.build(
-        "MeyerChristensen", GRID, integrate_first_state=plan.can_integrate_first_state
-    )
+    return plan.build("MeyerChristensen", GRID)

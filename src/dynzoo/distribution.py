@@ -172,14 +172,18 @@ def add_observed(model: pm.Model, variable: Any, series: Series) -> None:
 
 
 def add_filtered(
-    model: pm.Model, filter: Filter, theta: Any, series: Series, table: Array, label: str
+    model: pm.Model,
+    filter: Filter,
+    theta: Any,
+    series: Series,
+    inputs: Any,
+    table: Array,
+    label: str,
 ) -> None:
     """Add the observed variable `y`, which the model prints as `label`."""
     columns = len(series.columns)
     part = (slice(None), slice(columns) if columns > 1 else 0)
-    variable = FilteredRV.build(
-        filter, theta, pytensor.shared(series.inputs), pytensor.shared(table), part
-    )
+    variable = FilteredRV.build(filter, theta, inputs, pytensor.shared(table), part)
     variable.owner.op._print_name = (
         label,
         rf"\text{{{label.replace('_', r'\_').replace('~', r'$\sim$')}}}",

@@ -14,7 +14,7 @@ from pytensor.graph import vectorize_graph
 from dynzoo.distribution import SeriesRV, add_observed
 from dynzoo.filters.contract import Filter
 from dynzoo.filters.orbit import DIRECT
-from dynzoo.plan import Plan
+from dynzoo.plans.plan import Plan
 from dynzoo.systems import Map
 
 

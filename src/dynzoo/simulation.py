@@ -8,18 +8,13 @@ import pandas as pd
 import xarray as xr
 
 from dynzoo import graphs
-from dynzoo.arguments import Seed, check_choice, check_count, check_finite, check_known
-from dynzoo.filters.contract import MAX_SEED, Filter
-from dynzoo.filters.families import FAMILIES, Family
-from dynzoo.filters.kalman import KALMAN
-from dynzoo.filters.linear_system import start_table
-from dynzoo.filters.ode import ODE
-from dynzoo.filters.orbit import DIRECT
-from dynzoo.priors.forms import first_value
+from dynzoo.arguments import Seed, check_choice, check_count
+from dynzoo.filters.contract import MAX_SEED
+from dynzoo.filters.families import FAMILIES
+from dynzoo.plans.linear import simulate_linear
+from dynzoo.plans.nonlinear import simulate_nonlinear
 from dynzoo.series import as_inputs, check_rows
 from dynzoo.systems import Flow, Linear, Map
-from dynzoo.systems.matrices import check_matrices
-from dynzoo.systems.nonlinear import NOISES
 from dynzoo.timeline import as_times, is_ordered
 
 
@@ -74,29 +69,24 @@ def simulate(
     >>> dz.simulate(dz.systems.quadratic, {"a": 2, "x": 0.25}, n=3)["y"].values
     array([ 0.25   ,  0.875  , -0.53125])
     """
+    if not isinstance(system, Map | Flow | Linear):
+        raise TypeError(f"system must be a Map, a Flow or a Linear, not {system!r}.")
+    if not isinstance(params, Mapping):
+        raise TypeError(f"params must be a dict from names to numbers, not {params!r}.")
     check_choice(family, "family", ["normal"] if isinstance(system, Linear) else FAMILIES)
-    law, index = FAMILIES[family], _checked_times(system, n, times)
-    values, n = _checked_values(system, params, law), len(index)
-    rng = np.random.default_rng(random_seed)
+    index, rng = _checked_times(system, n, times), np.random.default_rng(random_seed)
+    n = len(index)
     inputs = as_inputs(
         getattr(system, "covariates", ()), covariates, index, isinstance(system, Flow)
     )
-    if not isinstance(system, Linear):
-        firsts = {k: first_value(v, k, rng) for k, v in system.states.items() if k not in values}
-        filter, table = (
-            Filter(ODE if isinstance(system, Flow) else DIRECT, system, law),
-            np.empty((0, 2)),
-        )
-        theta = system.theta(values | firsts, law.parameters).eval(mode=graphs.NUMPY)
+    if isinstance(system, Linear):
+        filter, theta, table = simulate_linear(system, params, inputs)
     else:
-        filter, table = Filter(KALMAN, system), start_table(system.initial)
-        theta = system.theta(values, system.initial).eval(mode=graphs.NUMPY)
-        check_matrices(system, theta[None], system.initial)
-
+        filter, theta, table = simulate_nonlinear(system, params, FAMILIES[family], rng)
     columns, states = len(system.columns), system.state_names
     kept, out = filter.run(
         "simulate",
-        theta[None],
+        graphs.value_of(theta)[None],
         (np.empty((n, columns)), inputs, table),
         room=n * (columns + len(states)),
         seed=int(rng.integers(MAX_SEED)),
@@ -127,31 +117,3 @@ def _checked_times(system: Map | Flow | Linear, n: int | None, times: Any) -> pd
     if not (len(index) and is_ordered(index) and index.is_monotonic_increasing):
         raise ValueError("times must be rising numbers or dates.")
     return index
-
-
-def _checked_values(
-    system: Map | Flow | Linear, params: Mapping[str, Any], family: Family
-) -> dict[str, np.ndarray]:
-    if not isinstance(system, Map | Flow | Linear):
-        raise TypeError(f"system must be a Map, a Flow or a Linear, not {system!r}.")
-    if not isinstance(params, Mapping):
-        raise TypeError(f"params must be a dict from names to numbers, not {params!r}.")
-    known, needed = [*system.params], [*system.params]
-    if not isinstance(system, Linear):
-        needed += [name for name in family.parameters if name and name not in NOISES]
-        known += [
-            *filter(None, family.parameters),
-            *["tau"] * isinstance(system, Map),
-            *system.states,
-        ]
-    check_known(params, "params", known)
-    values = {name: np.zeros(()) for name in NOISES if name in known}
-    values |= {name: check_finite(value, name) for name, value in params.items()}
-    if absent := [name for name in needed if name not in values]:
-        raise ValueError(f"params needs a value for {absent}.")
-    if small := [k for k in needed[len(system.params) :] if np.any(values[k] <= 0)]:
-        raise ValueError(f"{small[0]} must be above 0, not {params[small[0]]}.")
-    for name in NOISES:
-        if np.any(values.get(name, 0.0) < 0):
-            raise ValueError(f"{name} is a standard deviation, and cannot be {params[name]}.")
-    return values

@@ -165,5 +165,6 @@ BACKWARD = Method(
     simulate,
     exact=False,
     differentiable=False,
+    first_state="density",
     one_pass=one_pass,
 )

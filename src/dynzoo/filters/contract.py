@@ -83,6 +83,8 @@ class Method:
     exact: bool
     differentiable: bool
     rugged: bool = False  # whether false modes multiply as rows are added
+    # How the table gives the first state's prior; see `first_state`.
+    first_state: Literal["none", "density", "quantiles"] = "none"
     one_pass: Callable[..., Any] | None = None  # for kernels that come from `passes`
 
 

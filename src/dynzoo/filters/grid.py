@@ -218,5 +218,13 @@ def trace_states(
 
 
 GRID = Method(
-    "grid", likelihood, terms, draw, simulate, exact=False, differentiable=True, one_pass=one_pass
+    "grid",
+    likelihood,
+    terms,
+    draw,
+    simulate,
+    exact=False,
+    differentiable=True,
+    first_state="density",
+    one_pass=one_pass,
 )

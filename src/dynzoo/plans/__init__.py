@@ -1,0 +1,1 @@
+"""From a user's arguments to what a filter needs, for each kind of system."""

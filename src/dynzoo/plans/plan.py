@@ -1,0 +1,116 @@
+"""What every factory does: check all of its input first, and only then add to a model."""
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass, field
+from typing import Any
+
+import numpy as np
+import pymc as pm
+import pytensor
+
+from dynzoo.arguments import check_finite, check_known
+from dynzoo.distribution import add_coordinates, add_filtered
+from dynzoo.filters.contract import Filter, Method
+from dynzoo.filters.families import NORMAL, Family
+from dynzoo.jit import Array
+from dynzoo.priors.forms import Prior, add_priors, as_prior, check_noise, check_shape
+from dynzoo.series import Series
+from dynzoo.systems.names import check_mapping
+from dynzoo.systems.nonlinear import NOISES
+
+NO_TABLE = np.empty((0, 2))
+
+# What `simulate` runs: a filter, its theta as a graph of constants, and its table.
+type Simulation = tuple[Filter, Any, Array]
+
+
+@dataclass(frozen=True)
+class Plan:
+    """The checked ingredients of a model. Each kind of system says how they reach its kernels."""
+
+    system: Any
+    series: Series
+    priors: dict[str, Prior]
+    shapes: dict[str, tuple[int, ...]]
+    _: KW_ONLY
+    # The dimension of each vector parameter, and its labels.
+    coords: dict[str, tuple[str, list[str]]] = field(default_factory=dict)
+    family: Family = NORMAL
+    notes: tuple[str, ...] = ()  # what the model prints beside its fixed values
+
+    def theta(self, values: Mapping[str, Any], inputs: Any) -> Any:
+        """The kernels' theta, from a graph for each prior and one for the series' inputs."""
+        raise NotImplementedError
+
+    def first_state(self, method: Method) -> tuple[Sequence[str], Array]:
+        """The priors that `method` integrates out, and its table."""
+        return (), NO_TABLE
+
+    def start(self, leave_out: Sequence[str] = ()) -> tuple[pm.Model, dict[str, Any]]:
+        """The enclosing model or a new one, with the priors added, and a graph for each of them."""
+        model = pm.Model.get_context(error_if_none=False) or pm.Model()
+        priors = {name: prior for name, prior in self.priors.items() if name not in leave_out}
+        new = [name for name, prior in priors.items() if prior.form == "distribution"]
+        if taken := [name for name in [*new, "y"] if model.name_for(name) in model.named_vars]:
+            raise ValueError(
+                f"The enclosing model already has {taken}. To use a variable of yours, pass it in "
+                'priors. To add a second series, call the factory inside `with pm.Model("name"):`.'
+            )
+        add_coordinates(model, self.series)
+        model.add_coords({model.name_for(dim): values for dim, values in self.coords.values()})
+        dims = {name: (model.name_for(dim),) for name, (dim, _) in self.coords.items()}
+        return model, add_priors(model, priors, self.shapes, dims)
+
+    def build(self, title: str, method: Method) -> pm.Model:
+        """Add the priors, then `y` with `method` as its likelihood."""
+        hidden, table = self.first_state(method)
+        filter = Filter(method, self.system, self.family)
+        filter.kernel("likelihood")  # a function that cannot be traced fails here, not half-way
+        model, values = self.start(leave_out=hidden)
+        shown = [p.describe(k) for k, p in self.priors.items() if k in hidden or p.form == "fixed"]
+        vectors = {
+            k: p.scale for k, p in self.priors.items() if p.scale is not None and p.scale.ndim
+        }
+        shown += [Prior("fixed", v.get_value()).describe(f"{k}_scale") for k, v in vectors.items()]
+        label = f"{title}[{', '.join([method.name, *self.notes, *shown])}]"
+        inputs = pytensor.shared(self.series.inputs)
+        add_filtered(model, filter, self.theta(values, inputs), self.series, inputs, table, label)
+        return model
+
+
+def choose_priors(
+    defaults: Mapping[str, Any],
+    priors: Mapping[str, Any] | None,
+    series: Series,
+    scales: Mapping[str, Any],
+    shapes: Mapping[str, tuple[int, ...]],
+    zero_advice: Mapping[str, str],
+) -> dict[str, Prior]:
+    """The user's priors over the defaults, all checked."""
+    priors = {} if priors is None else priors
+    check_mapping(priors, "priors")
+    check_known(priors, "priors", defaults)
+    model = pm.Model.get_context(error_if_none=False)
+    chosen = {}
+    for name, given in {**defaults, **priors}.items():
+        chosen[name] = as_prior(given, name, scales.get(name, series.scale.mean()), model)
+        check_shape(chosen[name], name, shapes.get(name, ()))
+        if name in NOISES:
+            check_noise(chosen[name], name, zero_advice.get(name))
+    return chosen
+
+
+def checked_values(
+    params: Mapping[str, Any], needed: Collection[str], optional: Collection[str] = ()
+) -> dict[str, np.ndarray]:
+    """The values to simulate with. A noise that is left out is 0."""
+    known = list(dict.fromkeys([*needed, *optional]))
+    check_known(params, "params", known)
+    values = {name: np.zeros(()) for name in NOISES if name in known}
+    values |= {name: check_finite(value, name) for name, value in params.items()}
+    if absent := [name for name in needed if name not in values]:
+        raise ValueError(f"params needs a value for {absent}.")
+    for name in NOISES:
+        if np.any(values.get(name, 0.0) < 0):
+            raise ValueError(f"{name} is a standard deviation, and cannot be {params[name]}.")
+    return values
