@@ -5,11 +5,8 @@ from typing import Any
 
 import pymc as pm
 
-from dynzoo.arguments import check_choice
-from dynzoo.filters.backward import BACKWARD
-from dynzoo.filters.ode import ODE
-from dynzoo.filters.orbit import DIRECT
 from dynzoo.plans.nonlinear import plan_nonlinear
+from dynzoo.plans.routes import without_dynamical_noise
 from dynzoo.systems import Flow, Map
 
 
@@ -39,12 +36,13 @@ def berliner(
         Replaces the default priors of the parameters, of ``sigma`` and of the first states. A
         number fixes the value.
     family
-        The law of the observations: ``"normal"``, ``"lognormal"``, ``"student_t"``, ``"poisson"``,
-        ``"negative_binomial"`` or ``"binomial"``.
+        The law of the observations: ``"normal"``, ``"lognormal"``, ``"student_t"``, ``"uniform"``,
+        ``"poisson"``, ``"negative_binomial"`` or ``"binomial"``.
     method
-        ``"backward"`` integrates a map's single first state out, and is right under chaos too.
-        ``"direct"`` samples the first state, which fails beyond some 15 chaotic rows. ``"auto"``
-        takes the first wherever it applies.
+        ``"backward"``, for a map with one state, and ``"shadowing"`` integrate the first state out,
+        and are right under chaos too. ``"direct"`` samples it, which fails beyond some 15 chaotic
+        rows. ``"auto"`` takes the first where it applies, and else the second if the priors allow
+        chaos over the data's span.
     covariates
         A table with a column for each covariate of the system.
 
@@ -60,13 +58,5 @@ def berliner(
     >>> round(dz.log_likelihood(model, {"a": 1.85}), 2)
     0.7
     """
-    check_choice(method, "method", ["auto", "backward", "direct"])
     plan = plan_nonlinear(system, y, priors, family, covariates, dynamical_noise=False)
-    if method == "backward" and not plan.can_integrate_first_state:
-        raise ValueError(
-            'method="backward" needs a map with one state whose prior is a distribution of its '
-            'own. Use method="direct".'
-        )
-    if method == "direct" or not plan.can_integrate_first_state:
-        return plan.build("Berliner", ODE if isinstance(system, Flow) else DIRECT)
-    return plan.build("Berliner", BACKWARD)
+    return plan.build("Berliner", without_dynamical_noise(plan, method))

@@ -5,23 +5,23 @@ from typing import Any
 
 import pymc as pm
 
-from dynzoo.arguments import check_choice
-from dynzoo.filters.grid import GRID
 from dynzoo.latent import build_latent
 from dynzoo.plans.nonlinear import plan_nonlinear
+from dynzoo.plans.routes import with_both_noises
 from dynzoo.systems import Flow, Map
 
 
 def meyer_christensen(
-    system: Map,
+    system: Map | Flow,
     y: Any,
     *,
     priors: Mapping[str, Any] | None = None,
     family: str = "normal",
+    noise: str = "normal",
     method: str = "auto",
     covariates: Any = None,
 ) -> pm.Model:
-    """The posterior of a map with both noises.
+    """The posterior of a system with both noises.
 
     ::
 
@@ -31,18 +31,20 @@ def meyer_christensen(
     Parameters
     ----------
     system
-        A `Map`.
-    y, covariates
+        A `Map`, or a `Flow`, which takes its noise at the rows: ``tau`` times the root of the gap.
+    y, family, covariates
         As for `berliner`.
-    family
-        The law of the observations: ``"normal"``.
     priors
         Replaces the default priors of the parameters, of ``sigma``, of ``tau`` and of the first
         states. A number fixes the value.
+    noise
+        The law of the dynamical noise: ``"normal"``; ``"lognormal"``, which multiplies the state;
+        or ``"uniform"`` on a ball.
     method
-        ``"grid"`` integrates the states out, for a map with one state. ``"latent"`` samples every
-        state, and mixes slowly when ``tau`` is small. ``"auto"`` takes the first wherever it
-        applies.
+        ``"grid"``, for a map with one state, ``"mixture"`` and ``"particle"`` integrate the states
+        out. ``"laplace"``, ``"ekf"``, ``"ukf"`` and ``"enkf"`` do so approximately, and `fit`
+        corrects them. ``"latent"`` samples every state, and mixes slowly when ``tau`` is small.
+        ``"auto"`` takes the grid where it applies, and else lets the UKF guide one that is right.
 
     Returns
     -------
@@ -56,13 +58,7 @@ def meyer_christensen(
     >>> round(dz.log_likelihood(model, {"a": 1.85, "tau": 0.05, "sigma": 0.1}), 2)
     0.61
     """
-    check_choice(method, "method", ["auto", "grid", "latent"])
-    check_choice(family, "family", ["normal"])
-    if isinstance(system, Flow):
-        raise TypeError("meyer_christensen takes a Map. A Flow goes to dynzoo.models.berliner.")
-    plan = plan_nonlinear(system, y, priors, family, covariates, dynamical_noise=True)
-    if method == "grid" and len(system.states) > 1:
-        raise ValueError('method="grid" needs a map with one state. Use method="latent".')
-    if method == "latent" or len(system.states) > 1:
+    plan = plan_nonlinear(system, y, priors, family, covariates, dynamical_noise=True, noise=noise)
+    if method == "latent":
         return build_latent(plan)
-    return plan.build("MeyerChristensen", GRID)
+    return plan.build("MeyerChristensen", with_both_noises(plan, method))

@@ -125,7 +125,12 @@ def check_noise(prior: Prior, name: str, zero_advice: str | None) -> None:
             f"{name} is a standard deviation, but its prior lets it be negative. "
             "Use a positive number, or a prior such as pm.HalfNormal.dist(1)."
         )
-    if least == 0 and zero_advice and prior.form == "fixed":
+    # Dynamical noise may leave out some of the states.
+    if (
+        zero_advice
+        and prior.form == "fixed"
+        and (prior.value.max() if name == "tau" else least) == 0
+    ):
         raise ValueError(f"{name} cannot be fixed at 0 in this model. {zero_advice}")
 
 

@@ -62,7 +62,7 @@ class Likelihood(KernelOp):
 
     def pullback(self, inputs: list[Any], outputs: list[Any], cotangents: list[Any]) -> list[Any]:
         gradients = [grad_not_implemented(self, i, each) for i, each in enumerate(inputs[:3])]
-        if self.filter.method.differentiable and isinstance(cotangents[1].type, DisconnectedType):
+        if self.filter.differentiable and isinstance(cotangents[1].type, DisconnectedType):
             gradients[0] = cotangents[0] * pt.specify_shape(outputs[1], inputs[0].type.shape)
         return gradients + [DisconnectedType()() for _ in inputs[3:]]
 
@@ -101,7 +101,7 @@ def _call_from_numba(op: KernelOp, node: Apply, **_: Any) -> tuple[Any, str]:
 
 def log_density(filter: Filter, theta: Any, y: Any, inputs: Any, table: Any, accuracy: Any) -> Any:
     """The graph of log p(y | theta)."""
-    room = theta.type.shape[0] if filter.method.differentiable else 0
+    room = theta.type.shape[0] if filter.differentiable else 0
     return Likelihood(filter)(
         theta, y if y.ndim == 2 else y[:, None], inputs, table, accuracy, 0, room
     )[0]
@@ -127,7 +127,9 @@ class SeriesRV(SymbolicRandomVariable):
         rows, columns = inner[1].shape[0], len(filter.system.columns)
         width = columns + len(filter.system.state_names)
         unseen = pt.zeros((rows, columns))
-        drawn = Simulator(filter)(inner[0], unseen, *inner[1:], 0, seed, rows * width)[1]
+        drawn = Simulator(filter)(
+            inner[0], unseen, *inner[1:], DEFAULT_ACCURACY, seed, rows * width
+        )[1]
         series = drawn.reshape((rows, width))[part]
         shape = "(m)" if series.ndim == 1 else "(m,p)"
         op = cls(

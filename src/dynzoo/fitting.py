@@ -11,11 +11,13 @@ import xarray as xr
 from loky import cpu_count
 
 from dynzoo.arguments import Seed, check_count
+from dynzoo.filters.contract import DEFAULT_ACCURACY
 from dynzoo.graphs import value_of
 from dynzoo.progress import progress_bar
-from dynzoo.sampling.checks import is_misfit
+from dynzoo.sampling.evidence import bridge
+from dynzoo.sampling.misfit import find_misfit
 from dynzoo.sampling.posterior import Posterior
-from dynzoo.sampling.strategy import Outcome, sample_posterior
+from dynzoo.sampling.strategy import Job, Outcome, sample_posterior
 
 FORMAT_VERSION = 1
 MIN_DRAWS = 20
@@ -67,7 +69,7 @@ def fit(
     ConvergenceWarning
         If the last attempt still fails a check.
     MisfitWarning
-        If a map explains the data worse than a constant does.
+        If no orbit of a deterministic system explains the data.
 
     Examples
     --------
@@ -85,7 +87,11 @@ def fit(
     try:
         posterior = Posterior(model, threads if cores > 1 else None)
         with progress_bar(progressbar) as announce, np.errstate(invalid="ignore"):
-            outcome = sample_posterior(posterior, shape, cores, rng, announce)
+            outcome = sample_posterior(posterior, Job(shape, cores, rng, announce))
+            accuracy = max(outcome.accuracy, DEFAULT_ACCURACY)
+            misfit = find_misfit(posterior, outcome.sample, accuracy, rng)
+            idata = _as_tree(posterior, outcome, misfit)
+            evidence = _evidence(posterior, outcome, rng) if misfit else np.nan
     finally:
         threads.shutdown(cancel_futures=True)
     if outcome.problems:
@@ -95,20 +101,28 @@ def fit(
             ConvergenceWarning,
             stacklevel=2,
         )
-    misfit = is_misfit(posterior, outcome.sample)
     if misfit:
+        idata.attrs["log_evidence"] = evidence
         warnings.warn(
-            "The fitted noise is wider than the data themselves, so the map explains less than a "
-            "constant would. Check that the data are in the map's units.",
+            f"No orbit of the system explains these data: {misfit}. The log evidence is "
+            f"{evidence:.1f}. If the dynamics may be noisy, fit dynzoo.models.meyer_christensen, "
+            "and compare the two.",
             MisfitWarning,
             stacklevel=2,
         )
-    idata = _as_tree(posterior, outcome)
-    idata.attrs["misfit"] = int(misfit)
     return idata
 
 
-def _as_tree(posterior: Posterior, outcome: Outcome) -> xr.DataTree:
+def _evidence(posterior: Posterior, outcome: Outcome, rng: np.random.Generator) -> float:
+    sample = outcome.sample
+    if sample.widening > 1:
+        return -np.inf
+    if "log_marginal_likelihood" in sample.stats:
+        return float(sample.stats["log_marginal_likelihood"].mean())
+    return bridge(posterior, sample.positions, posterior.rows, outcome.accuracy, rng)[0]
+
+
+def _as_tree(posterior: Posterior, outcome: Outcome, misfit: str) -> xr.DataTree:
     model, sample = posterior.model, outcome.sample
     sample_dims = ("chain", "draw")
     observed = {each.name: value_of(model.rvs_to_values[each]) for each in model.observed_RVs}
@@ -126,10 +140,12 @@ def _as_tree(posterior: Posterior, outcome: Outcome) -> xr.DataTree:
         "format_version": FORMAT_VERSION,
         "dynzoo_version": version("dynzoo"),
         "model": model.str_repr(),
-        "method": ", ".join(term.filter.method.name for term in posterior.terms) or "latent",
+        "method": outcome.methods,
         "sampler": sample.sampler,
         "converged": int(not outcome.problems),
         "problems": "; ".join(outcome.problems),
+        "misfit": int(bool(misfit)),
+        "misfit_reason": misfit,
         "attempts": "\n".join(outcome.history),
         "r_hat": outcome.verdict.r_hat,
         "ess": outcome.verdict.ess,
@@ -137,7 +153,8 @@ def _as_tree(posterior: Posterior, outcome: Outcome) -> xr.DataTree:
     }
     if correction := outcome.correction:
         attrs |= {
-            "accuracy": outcome.accuracy + correction.reweighted,
+            "accuracy": outcome.accuracy,
+            "corrected_by": correction.judge,
             "filter_error": correction.error,
             "pareto_k": correction.pareto_k,
         }

@@ -13,6 +13,7 @@ from pytensor.graph import vectorize_graph
 
 from dynzoo.distribution import SeriesRV, add_observed
 from dynzoo.filters.contract import Filter
+from dynzoo.filters.families import NORMAL
 from dynzoo.filters.orbit import DIRECT
 from dynzoo.plans.plan import Plan
 from dynzoo.systems import Map
@@ -44,6 +45,8 @@ def _path_start(op: PathRV, path: Any, _rng: Any, theta: Any, inputs: Any, *_: A
 def build_latent(plan: Plan) -> pm.Model:
     """Add the priors, the later states as `path`, and `y` given the states."""
     system, series = plan.system, plan.series
+    if not isinstance(system, Map) or system.noise != "normal" or plan.family != NORMAL:
+        raise ValueError('method="latent" is for a map whose noises are both normal.')
     if len(series.values) < 2:
         raise ValueError('method="latent" needs at least two rows.')
     model, values = plan.start()

@@ -12,9 +12,9 @@ import xarray as xr
 from pytensor.graph.traversal import ancestors
 
 from dynzoo import graphs
-from dynzoo.arguments import check_finite, check_known
+from dynzoo.arguments import Seed, check_count, check_finite, check_known
 from dynzoo.distribution import Term, find_terms
-from dynzoo.filters.contract import MAX_ACCURACY
+from dynzoo.filters.contract import MAX_ACCURACY, MAX_SEED
 from dynzoo.jit import Array
 from dynzoo.systems.nonlinear import NOISES
 
@@ -22,7 +22,14 @@ AGREEMENT = 0.002  # in nats: two levels of accuracy this close are taken to hav
 TOLERABLE = 0.05
 
 
-def log_likelihood(model: pm.Model, params: Mapping[str, Any], *, pointwise: bool = False) -> Any:
+def log_likelihood(
+    model: pm.Model,
+    params: Mapping[str, Any],
+    *,
+    pointwise: bool = False,
+    particles: int = 20_000,
+    random_seed: Seed = None,
+) -> Any:
     """log p(y | params) with all its constants, and with the states integrated out.
 
     An approximate filter is tightened until its answer stops changing.
@@ -35,6 +42,8 @@ def log_likelihood(model: pm.Model, params: Mapping[str, Any], *, pointwise: boo
         A value for each free parameter, on its natural scale.
     pointwise
         Return log p(y[k] | y[:k], params) for each row with data instead. These sum to the total.
+    particles, random_seed
+        For the particle filter, whose likelihood is an unbiased estimate, and the EnKF.
 
     Returns
     -------
@@ -58,11 +67,16 @@ def log_likelihood(model: pm.Model, params: Mapping[str, Any], *, pointwise: boo
             f"{negative[0]} is a standard deviation, and cannot be {params[negative[0]]}."
         )
     thetas = [thetas_at(model, term, values, 1) for term in terms]
-    totals, accuracies = zip(*map(_converged, terms, thetas), strict=True)
+    particles = check_count(particles, "particles", MAX_ACCURACY + 1)
+    seed = int(np.random.default_rng(random_seed).integers(MAX_SEED))
+    results = [_converged(*each, particles, seed) for each in zip(terms, thetas, strict=True)]
+    totals, accuracies = zip(*results, strict=True)
     if not pointwise:
         return float(sum(totals))
     (term,), y = terms, terms[0].data[0]
-    each = term.filter.run("terms", thetas[0], term.data, room=len(y), accuracy=accuracies[0])[1][0]
+    each = term.filter.run(
+        "terms", thetas[0], term.data, room=len(y), accuracy=accuracies[0], seed=seed
+    )[1][0]
     if not np.isfinite(totals[0]):
         raise ValueError(f"The data have no finite likelihood at {dict(params)}, and so no terms.")
     seen = ~np.isnan(y).all(axis=1)
@@ -112,14 +126,19 @@ def _theta_function(theta: Any, free: tuple[Any, ...]) -> tuple[list[Any], Calla
     return needed, graphs.batched(needed, [theta])
 
 
-def _converged(term: Term, theta: Array) -> tuple[float, int]:
+def _converged(term: Term, theta: Array, particles: int, seed: int) -> tuple[float, int]:
     """A term's log-likelihood, and the accuracy that it took."""
     before = change = np.nan
-    for accuracy in range(MAX_ACCURACY + 1):
-        value = float(term.filter.run("likelihood", theta, term.data, accuracy=accuracy)[0][0])
+    method, rows = term.filter.method, len(term.data[0])
+    # One value may cost what some hundreds do in a sampler.
+    levels = [a for a in range(MAX_ACCURACY + 1) if a < 3 or rows * 6**a < 20 * method.affordable]
+    for accuracy in [particles] if method.random else levels:
+        value = float(
+            term.filter.run("likelihood", theta, term.data, accuracy=accuracy, seed=seed)[0][0]
+        )
         # Two levels can agree by chance, so the one before them must be near as well.
         settled = change < TOLERABLE and abs(value - before) < AGREEMENT
-        if term.filter.method.exact or settled:
+        if method.exact or settled:
             return value, accuracy
         change, before = abs(value - before), value
     if np.isnan(value):
@@ -133,4 +152,4 @@ def _converged(term: Term, theta: Array) -> tuple[float, int]:
             RuntimeWarning,
             stacklevel=3,
         )
-    return value, MAX_ACCURACY
+    return value, accuracy

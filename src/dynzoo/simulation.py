@@ -15,6 +15,7 @@ from dynzoo.plans.linear import simulate_linear
 from dynzoo.plans.nonlinear import simulate_nonlinear
 from dynzoo.series import as_inputs, check_rows
 from dynzoo.systems import Flow, Linear, Map
+from dynzoo.systems.nonlinear import NOISE_LAWS
 from dynzoo.timeline import as_times, is_ordered
 
 
@@ -29,6 +30,7 @@ def simulate(
     n: int | None = None,
     times: Any = None,
     family: str = "normal",
+    noise: str = "normal",
     covariates: Any = None,
     random_seed: Seed = None,
 ) -> xr.Dataset:
@@ -46,8 +48,9 @@ def simulate(
         The number of rows. A flow is then seen at the times 0, 1, 2 and so on.
     times
         For a flow, the rising times to see it at, in place of `n`.
-    family
-        The law of the observations, as for `dynzoo.models.berliner`.
+    family, noise
+        The laws of the observations and of the dynamical noise, as for
+        `dynzoo.models.meyer_christensen`.
     covariates
         A table with `n` rows and a column for each covariate of the system.
     random_seed
@@ -74,6 +77,7 @@ def simulate(
     if not isinstance(params, Mapping):
         raise TypeError(f"params must be a dict from names to numbers, not {params!r}.")
     check_choice(family, "family", ["normal"] if isinstance(system, Linear) else FAMILIES)
+    check_choice(noise, "noise", NOISE_LAWS if isinstance(system, Map | Flow) else ["normal"])
     index, rng = _checked_times(system, n, times), np.random.default_rng(random_seed)
     n = len(index)
     inputs = as_inputs(
@@ -82,7 +86,7 @@ def simulate(
     if isinstance(system, Linear):
         filter, theta, table = simulate_linear(system, params, inputs)
     else:
-        filter, theta, table = simulate_nonlinear(system, params, FAMILIES[family], rng)
+        filter, theta, table = simulate_nonlinear(system, params, FAMILIES[family], noise, rng)
     columns, states = len(system.columns), system.state_names
     kept, out = filter.run(
         "simulate",
@@ -97,6 +101,7 @@ def simulate(
             "parameters that keep it bounded, less dynamical noise, or another seed."
         )
     rows = out.reshape(n, -1)
+    rows[:, columns:] = filter.natural(rows[:, columns:])
     data = xr.Dataset(coords={"time": index.to_numpy()})
     if columns == 1:
         data["y"] = "time", rows[:, 0]

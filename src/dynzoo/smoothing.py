@@ -1,5 +1,7 @@
 """Draw the states that a filter integrated out."""
 
+import warnings
+
 import numpy as np
 import pymc as pm
 import xarray as xr
@@ -9,6 +11,7 @@ from dynzoo.filters.contract import DEFAULT_ACCURACY, MAX_ACCURACY, MAX_SEED
 from dynzoo.likelihood import filtered_terms, thetas_at, times_of
 
 MAX_VALUES = 500_000_000  # 4 GB
+TOLERATED = 0.2  # the share of draws without states beyond which something else is wrong
 
 
 def smooth(model: pm.Model, idata: xr.DataTree, *, random_seed: Seed = None) -> xr.Dataset:
@@ -50,7 +53,8 @@ def smooth(model: pm.Model, idata: xr.DataTree, *, random_seed: Seed = None) -> 
     thetas = thetas_at(model, term, values, count)
     rng = np.random.default_rng(random_seed)
     states, pending = np.empty((count, rows * len(names))), np.arange(count)
-    for accuracy in range(max(DEFAULT_ACCURACY, idata.attrs.get("accuracy", 0)), MAX_ACCURACY + 1):
+    least = max(DEFAULT_ACCURACY, idata.attrs.get("accuracy", 0))
+    for accuracy in range(least, min(least + 2, MAX_ACCURACY + 1)):
         seed = int(rng.integers(MAX_SEED))
         done, states[pending] = term.filter.run(
             "draw", thetas[pending], term.data, room=states.shape[1], accuracy=accuracy, seed=seed
@@ -58,12 +62,20 @@ def smooth(model: pm.Model, idata: xr.DataTree, *, random_seed: Seed = None) -> 
         pending = pending[~np.isfinite(done)]
         if not len(pending):
             break
-    else:
+    if len(pending) > TOLERATED * count:
         raise ValueError(
             f"The states cannot be drawn for {len(pending)} of the {count} draws. Either the fit "
             "belongs to another model, or the data are too few to determine a diffuse state."
         )
-    cube = states.reshape(*shape, rows, len(names))
+    if len(pending):
+        states[pending] = np.nan
+        warnings.warn(
+            f"No orbit was found for {len(pending)} of the {count} draws, which are left as NaN. "
+            "They lie at the very edge of the parameters that the data allow.",
+            RuntimeWarning,
+            stacklevel=2,
+        )
+    cube = term.filter.natural(states).reshape(*shape, rows, len(names))
     return xr.Dataset(
         {name: (("chain", "draw", "time"), cube[..., i]) for i, name in enumerate(names)},
         {"chain": posterior["chain"], "draw": posterior["draw"], "time": times_of(model, term)},

@@ -13,7 +13,7 @@ import xarray as xr
 
 from dynzoo.fitting import ConvergenceWarning, fit
 from dynzoo.sampling.checks import mixing
-from dynzoo.sampling.smc import ImpossibleData
+from dynzoo.sampling.population import ImpossibleData
 
 PROBABILITY = 0.9  # of every interval in a study
 MEASURES = ("mean", "sd", "width", "error", "coverage")

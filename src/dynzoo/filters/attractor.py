@@ -10,6 +10,7 @@ import math
 
 from dynzoo.filters.branches import image, is_rising
 from dynzoo.filters.dynamics import read_row, step_and_slope
+from dynzoo.filters.ordering import sort
 from dynzoo.jit import Array, inline, routine
 
 # A quadratic-like map whose Lyapunov exponent exceeds log(2) / 3 has at most two bands.
@@ -37,24 +38,10 @@ def find_quantiles(theta: Array, y: Array, inputs: Array, branches: Array, sampl
                 break
         else:
             count += length
-    sort(samples[:count])
+    sort(samples[:count], samples[:0])
     for i in range(count // THINNING):
         samples[i] = samples[i * (count - 1) // max(count // THINNING - 1, 1)]
     return count // THINNING
-
-
-@routine
-def sort(values: Array) -> None:
-    """Shell's sort: Numba's own takes seconds to compile."""
-    gap = len(values)
-    while gap > 1:
-        gap = max(gap * 5 // 11, 1)
-        for i in range(gap, len(values)):
-            value, j = values[i], i
-            while j >= gap and values[j - gap] > value:
-                values[j] = values[j - gap]
-                j -= gap
-            values[j] = value
 
 
 @inline

@@ -32,11 +32,11 @@ from dynzoo.filters.cells import (
 )
 from dynzoo.filters.contract import Method
 from dynzoo.filters.dynamics import VARIES, read_row, step_and_slope
-from dynzoo.filters.observation import log_peaks
-from dynzoo.filters.orbit import simulate
+from dynzoo.filters.generation import replicate, simulate
+from dynzoo.filters.observation import BOUNDED, log_peaks
 from dynzoo.filters.passes import add_loss, depth_needed, draw, likelihood, terms
 from dynzoo.filters.pullback import advance, relax, thin, tolerances
-from dynzoo.filters.reach import find_reach
+from dynzoo.filters.reach import clip_reach, find_reach
 from dynzoo.jit import Array, Indices, allocating, with_room
 
 OVERFLOW = 8  # cells that one step may hold before merging, as a multiple of the budget
@@ -68,6 +68,8 @@ def one_pass(
     quantiles = samples[: find_quantiles(theta, y, inputs, branches[:found], samples)]
     reach = np.empty((rows, 2))
     find_reach(theta, y, inputs, support, 0.0, domain, branches, found, reach)
+    if BOUNDED:
+        clip_reach(theta, y, inputs, reach)
     strict = tolerances(accuracy, depth, rows, domain)
     laid = np.empty((OVERFLOW * strict.budget, CELL_FIELDS))
     cells = np.empty((OVERFLOW * strict.budget, CELL_FIELDS))
@@ -79,6 +81,8 @@ def one_pass(
         if VARIES:
             found = find_branches(row, domain, branches)
         tol = relax(strict, slack)
+        if BOUNDED and not reach[k, 0] < reach[k, 1]:
+            return -math.inf, 0.0
         if found < 0 or slack > MAX_SLACK:
             return math.nan, 0.0
         size, total, shift = advance(
@@ -163,8 +167,10 @@ BACKWARD = Method(
     terms,
     draw,
     simulate,
+    replicate=replicate,
     exact=False,
     differentiable=False,
+    deterministic=True,
     first_state="density",
     one_pass=one_pass,
 )

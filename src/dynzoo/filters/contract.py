@@ -15,6 +15,7 @@ table : (any, 2)
     Constants that may change without compiling, such as the first state's prior.
 accuracy
     0 is good enough to steer a sampler, and each level is tighter. Exact filters ignore it.
+    For a Monte Carlo filter, a number above the tightest level is its count of particles.
 seed
     For the operations that draw.
 out : (any,)
@@ -27,6 +28,7 @@ Operation          Returns                      Writes to ``out``
 ``terms``          the same                     (rows,) log p(y[k] | y[:k], theta)
 ``draw``           a finite number on success   (rows, states) from p(states | y, theta)
 ``simulate``       the rows before any escape   (rows, columns + states) from the model
+``replicate``      0                            the same, with new data for the states there
 =================  ===========================  ==============================================
 
 A likelihood of -inf says that the data are impossible, and NaN that the filter could not tell.
@@ -34,7 +36,7 @@ A kernel sees one series: several series, each with its own length and theta, ar
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass, replace
 from functools import cached_property
 from typing import Any, Literal
 
@@ -43,13 +45,15 @@ import numba
 import numpy as np
 
 from dynzoo.filters.families import NORMAL, Family
-from dynzoo.jit import Array, Compiled, c_function, specialise
+from dynzoo.jit import Array, Compiled, c_function, digest, specialise
 
-type Operation = Literal["likelihood", "terms", "draw", "simulate"]
+type Operation = Literal["likelihood", "terms", "draw", "simulate", "replicate"]
 
 # What a model's own logp uses, and the tightest level that is tried.
 DEFAULT_ACCURACY, MAX_ACCURACY = 1, 4
 MAX_SEED = 2**31  # Numba's generator takes 32 bits, and a batch counts up from its seed
+
+BY_THETA = -MAX_SEED  # a negative seed ties a Monte Carlo likelihood's numbers to theta alone
 
 # Arrays cross as addresses, so that callers link to a kernel by name and never compile it again.
 SIGNATURE = numba.void(*[numba.intp] * 15)
@@ -80,12 +84,24 @@ class Method:
     terms: Callable[..., float]
     draw: Callable[..., float]
     simulate: Callable[..., float]
+    _: KW_ONLY
+    replicate: Callable[..., float] | None = None
     exact: bool
     differentiable: bool
+    random: bool = False  # whether its likelihood is a Monte Carlo estimate
+    deterministic: bool = False  # whether its model has no dynamical noise
+    smooths_edges: bool = False  # whether it has a gradient under a bounded family too
+    # A sampler runs at a tighter accuracy only while rows * 6^accuracy stays below this.
+    affordable: float = np.inf
     rugged: bool = False  # whether false modes multiply as rows are added
     # How the table gives the first state's prior; see `first_state`.
     first_state: Literal["none", "density", "quantiles"] = "none"
-    one_pass: Callable[..., Any] | None = None  # for kernels that come from `passes`
+    one_pass: Callable[..., Any] | None = None  # for kernels that several methods share
+    # A smooth approximation with the same table. NUTS runs on it, and the draws are corrected.
+    guide: "Method | None" = None
+    # The methods that correct the guide's draws: the first that is precise enough. The last takes
+    # over if that fails.
+    judges: tuple["Method", ...] = ()
 
 
 @dataclass(frozen=True, eq=False)
@@ -106,18 +122,43 @@ class Filter:
     @property
     def key(self) -> str:
         """Equal for filters that compute the same thing."""
-        return self.kernel("likelihood").key
+        methods = [self.method, *filter(None, [self.method.guide]), *self.method.judges]
+        return digest(
+            [self.using(each).kernel("likelihood").key for each in methods], self.differentiable
+        )
+
+    @property
+    def differentiable(self) -> bool:
+        return self.method.differentiable and not (
+            self.family.bounded and not self.method.smooths_edges
+        )
+
+    @cached_property
+    def _others(self) -> dict[Method, "Filter"]:
+        return {self.method: self}
+
+    def using(self, method: Method | None) -> "Filter":
+        """The same system under another method, if one is given."""
+        method = method or self.method
+        return self._others.setdefault(method, replace(self, method=method))
 
     def kernel(self, operation: Operation) -> Compiled:
         """An operation with its blanks filled, not yet compiled."""
         if operation not in self._kernels:
             blanks = self.system.blanks | self.family.blanks | {"one_pass": self.method.one_pass}
+            blanks["TABULATED"] = self.method.first_state == "density"
+            # Only the likelihood of a flow from a given state solves for sensitivities.
+            blanks["LANES"] = self.method.name != "ode" or operation != "likelihood"
             if "PARAMS" in blanks:
                 blanks["THETA"] = sum(
                     blanks[k] for k in ("PARAMS", "COLUMNS", "SHAPES", "STATES", "STATES")
                 )
             self._kernels[operation] = specialise(getattr(self.method, operation), blanks)
         return self._kernels[operation]
+
+    def natural(self, states: Array) -> Array:
+        """The states themselves. Under lognormal noise the kernels hold their logarithms."""
+        return np.exp(states) if getattr(self.system, "noise", "") == "lognormal" else states
 
     def load(self, operation: Operation) -> str:
         """Compile an operation if need be, and return the name under which it can be linked."""
@@ -140,15 +181,17 @@ class Filter:
         room: int = 0,
         accuracy: int = DEFAULT_ACCURACY,
         seed: int = 0,
+        given: Array | None = None,
     ) -> tuple[Array, Array]:
         """Run an operation for each row of `thetas` on `(y, inputs, table)`, without the GIL.
 
-        Returns the values `(count,)` and what was written `(count, room)`.
+        Returns the values `(count,)` and what was written `(count, room)`, over any `given`.
         """
         thetas, y, inputs, table = (np.ascontiguousarray(a, dtype=float) for a in (thetas, *data))
         if len(inputs) < len(y):
             raise ValueError(f"The model was built for {len(inputs)} rows, but y has {len(y)}.")
-        values, out = np.empty(len(thetas)), np.zeros((len(thetas), room))
+        out = np.zeros((len(thetas), room)) if given is None else np.array(given, float, order="C")
+        values, room = np.empty(len(thetas)), out.shape[1]
         _loaded[self.load(operation)].ctypes(
             *(len(thetas), thetas.ctypes.data, thetas.shape[1]),
             *(y.ctypes.data, *y.shape),

@@ -3,6 +3,9 @@
 Their filters share one theta: the system's parameters, the observation family's spread for each
 column and its shape if it has one, `tau` for each state, and the first state. A filter ignores the
 parts that its model does not have.
+
+With a change point, theta holds all that twice, for before and after, and then the first row of
+the new regime. The step into that row is the first with the new values.
 """
 
 from typing import Any
@@ -17,6 +20,8 @@ COLUMNS = blank("COLUMNS")
 INPUTS = blank("INPUTS")
 SHAPES = blank("SHAPES")  # of the observation family: 0 or 1
 THETA = blank("THETA")
+FLOW = blank("FLOW")
+STRAIGHT = blank("STRAIGHT")  # whether `observe` is linear in the state
 VARIES = blank("VARIES")  # whether the step depends on the time or on covariates
 
 # Each takes tuples (state, theta, inputs) and returns one flat tuple.
@@ -27,12 +32,27 @@ observe_by_params = blank("observe_by_params")
 
 # All that is known at one row, as tuples that stay in registers: theta, the inputs and y.
 type Row = tuple[Any, Any, Any]
+# And of the way from one row to the next: theta, the inputs, and the time at which it ends.
+type Leg = tuple[Any, Any, float]
+
+
+@inline
+def theta_at(theta: Array, k: int) -> Any:
+    changed = len(theta) > THETA and k >= theta[2 * THETA]
+    return to_fixed_tuple(theta[THETA * changed :], THETA)
+
+
+@inline
+def read_leg(theta: Array, inputs: Array, k: int) -> Leg:
+    """The leg out of row k. For k = -1, it has the first row's theta."""
+    end = inputs[min(k + 1, len(inputs) - 1), 0]
+    return theta_at(theta, k + 1), to_fixed_tuple(inputs[max(k, 0)], INPUTS), end
 
 
 @inline
 def read_row(theta: Array, y: Array, inputs: Array, k: int) -> Row:
     return (
-        to_fixed_tuple(theta, THETA),
+        theta_at(theta, k),
         to_fixed_tuple(inputs[k], INPUTS),
         to_fixed_tuple(y[k], COLUMNS),
     )

@@ -24,6 +24,9 @@ from dynzoo.jit import inline
 
 HALF_LOG_TWO_PI = 0.5 * math.log(2.0 * math.pi)
 
+HALF_WIDTH = math.sqrt(3.0)  # of a uniform law, in standard deviations
+EDGE = 1e-9  # and the share by which a value may pass it through rounding
+
 type Score = tuple[float, float, float]
 
 
@@ -39,10 +42,17 @@ class Family:
     draw: Callable[..., float]
 
     @property
+    def bounded(self) -> bool:
+        """Whether the density has edges. No gradient sees them."""
+        return self.name == "uniform"
+
+    @property
     def blanks(self) -> dict[str, Any]:
         names = ("fit", "peak", "curvature", "score", "draw")
         return {f"family_{name}": getattr(self, name) for name in names} | {
-            "SHAPES": len(self.parameters) - 1
+            "SHAPES": len(self.parameters) - 1,
+            "GAUSSIAN": self.name == "normal",
+            "BOUNDED": self.bounded,
         }
 
 
@@ -147,6 +157,27 @@ def student_draw(mean: float, sigma: float, nu: float) -> float:
 
 
 @inline
+def uniform_fit(y: float, mean: float, sigma: float, _: float) -> float:
+    inside = abs(y - mean) <= HALF_WIDTH * sigma * (1.0 + EDGE) + 2e-15 * abs(y)
+    return 0.0 if inside else -math.inf
+
+
+@inline
+def uniform_peak(y: float, sigma: float, _: float) -> float:
+    return -math.log(2.0 * HALF_WIDTH * sigma)
+
+
+@inline
+def uniform_score(y: float, mean: float, sigma: float, _: float) -> Score:
+    return 0.0, -1.0 / sigma, 0.0
+
+
+@inline
+def uniform_draw(mean: float, sigma: float, _: float) -> float:
+    return mean + HALF_WIDTH * sigma * (2.0 * np.random.random() - 1.0)
+
+
+@inline
 def poisson_fit(y: float, mean: float, _: float, __: float) -> float:
     return x_log_y(y, mean / y) + y - mean if mean >= 0.0 else -math.inf
 
@@ -158,7 +189,7 @@ def poisson_peak(y: float, _: float, __: float) -> float:
 
 @inline
 def count_curvature(y: float, mean: float, _: float, __: float) -> float:
-    """Poisson's, which bounds the negative binomial's. Near 0, one count is what can be told."""
+    """Near 0, one count is what can be told."""
     return 1.0 / (abs(mean) + 1e-2)
 
 
@@ -182,6 +213,11 @@ def overdispersed_fit(y: float, mean: float, dispersion: float, _: float) -> flo
 def overdispersed_peak(y: float, dispersion: float, _: float) -> float:
     ways = math.lgamma(y + dispersion) - math.lgamma(dispersion) - math.lgamma(y + 1.0)
     return ways - dispersion * math.log1p(y / dispersion) + x_log_y(y, y / (y + dispersion))
+
+
+@inline
+def overdispersed_curvature(y: float, mean: float, dispersion: float, _: float) -> float:
+    return count_curvature(y, abs(mean) + mean * mean / dispersion, 0.0, 0.0)
 
 
 @inline
@@ -250,12 +286,16 @@ FAMILIES = {
             student_fit, student_peak, student_curvature, student_score, student_draw,
         ),
         Family(
+            "uniform", ("sigma",), "real",
+            uniform_fit, uniform_peak, normal_curvature, uniform_score, uniform_draw,
+        ),
+        Family(
             "poisson", ("",), "counts",
             poisson_fit, poisson_peak, count_curvature, poisson_score, poisson_draw,
         ),
         Family(
             "negative_binomial", ("dispersion",), "counts",
-            overdispersed_fit, overdispersed_peak, count_curvature,
+            overdispersed_fit, overdispersed_peak, overdispersed_curvature,
             overdispersed_score, overdispersed_draw,
         ),
         Family(

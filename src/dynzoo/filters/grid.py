@@ -30,6 +30,7 @@ from dynzoo.filters.dynamics import (
     tau_index,
 )
 from dynzoo.filters.families import HALF_LOG_TWO_PI
+from dynzoo.filters.generation import replicate, simulate
 from dynzoo.filters.nodes import (
     Grid,
     Tolerances,
@@ -40,10 +41,9 @@ from dynzoo.filters.nodes import (
     tolerances,
     weigh,
 )
-from dynzoo.filters.observation import log_peaks
-from dynzoo.filters.orbit import simulate
+from dynzoo.filters.observation import BOUNDED, log_peaks
 from dynzoo.filters.passes import add_loss, depth_needed, draw, likelihood, terms
-from dynzoo.filters.reach import find_reach
+from dynzoo.filters.reach import clip_reach, find_reach
 from dynzoo.filters.spans import (
     DECAY,
     OFFSET,
@@ -142,6 +142,8 @@ def one_pass(
     domain, found = find_domain(theta, y, inputs, support, tau, accuracy, branches)
     reach = np.empty((len(y), 2))
     find_reach(theta, y, inputs, support, tau, domain, branches, found, reach)
+    if BOUNDED:
+        clip_reach(theta, y, inputs, reach)
     tol, scoring, drawing = tolerances(accuracy, depth), len(gradient) > 0, len(orbit) > 0
     room = OVERFLOW * tol.budget + 2 * len(table)
     runs, spans = np.empty((room, RUN_FIELDS)), np.empty((room // 4, SPAN_FIELDS))
@@ -223,6 +225,7 @@ GRID = Method(
     terms,
     draw,
     simulate,
+    replicate=replicate,
     exact=False,
     differentiable=True,
     first_state="density",

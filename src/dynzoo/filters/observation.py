@@ -22,6 +22,11 @@ family_peak = blank("family_peak")
 family_curvature = blank("family_curvature")
 family_score = blank("family_score")
 family_draw = blank("family_draw")
+BOUNDED = blank("BOUNDED")  # whether the family is the uniform one
+
+TIGHTENING = 0.03  # of a flow's tolerance, for each level of accuracy
+BELOW_NOISE = 1e-3
+TIGHTEST = 1e-13
 
 
 @inline
@@ -48,6 +53,17 @@ def log_peaks(theta: Array, y: Array) -> float:
             if not math.isnan(y[k, column]):
                 total += family_peak(y[k, column], spread, shape)
     return total if abs(total) < math.inf else -math.inf
+
+
+@inline
+def row_peak(row: Row) -> float:
+    """What `log_fit` leaves out at one row."""
+    theta, _, y = row
+    total = 0.0
+    for column in range(COLUMNS):
+        if not math.isnan(y[column]):
+            total += family_peak(y[column], theta[spread_index(column)], shape_of(theta))
+    return total
 
 
 @inline
@@ -106,6 +122,18 @@ def add_score(state: Any, row: Row, weight: float, by_theta: Any, by_state: Any)
 def noise_width(theta: Array, column: int, mean: float) -> float:
     """The standard deviation of a column's noise around this mean, or its like."""
     return family_curvature(mean, mean, theta[spread_index(column)], shape_of(theta)) ** -0.5
+
+
+@routine
+def solver_tolerance(theta: Array, y: Array, loosest: float, accuracy: int) -> float:
+    """A flow's relative tolerance, which stays well below the noise of very precise data."""
+    for column in range(COLUMNS):
+        largest = 0.0
+        for k in range(len(y)):
+            largest = abs(y[k, column]) if abs(y[k, column]) > largest else largest
+        share = BELOW_NOISE * noise_width(theta, column, largest) / largest
+        loosest = share if 0.0 < share < loosest else loosest
+    return max(loosest * TIGHTENING**accuracy, TIGHTEST)
 
 
 @inline

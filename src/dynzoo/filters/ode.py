@@ -10,17 +10,23 @@ import numpy as np
 from numba.np.unsafe.ndarray import to_fixed_tuple
 
 from dynzoo.filters.contract import Method
-from dynzoo.filters.dynamics import COLUMNS, PARAMS, STATES, first_index, read_row
-from dynzoo.filters.observation import add_score, draw_row, log_fit, log_peaks, rows_in_use
+from dynzoo.filters.dynamics import PARAMS, STATES, first_index, read_row
+from dynzoo.filters.generation import continue_states, replicate, simulate
+from dynzoo.filters.observation import (
+    add_score,
+    log_fit,
+    log_peaks,
+    rows_in_use,
+    solver_tolerance,
+)
 from dynzoo.filters.orbit import terms_along
 from dynzoo.filters.solver import BLOWN_UP, LARGEST, SOLUTION, WORK_ROWS, solve
 from dynzoo.jit import Array, allocating, blank, stack_zeros
 
 SENSITIVE = blank("SENSITIVE")  # the states, and their derivatives
 
-TOLERANCE, TIGHTENING = 1e-6, 0.03  # relative, for each step: at accuracy 0, and for each level
+TOLERANCE = 1e-6  # relative, for each step, at accuracy 0
 STEPS, STEPS_PER_ROW = 20_000, 100  # the budget at accuracy 0; each level has four times as many
-SIMULATION_ACCURACY = 3
 
 
 @allocating
@@ -36,7 +42,7 @@ def follow(
     for i in range(STATES):
         solution[i], work[LARGEST, i] = theta[first_index(i)], abs(theta[first_index(i)])
         solution[STATES * (1 + PARAMS + i) + i] = 1.0
-    tolerance = TOLERANCE * TIGHTENING**accuracy
+    tolerance = solver_tolerance(theta, y, TOLERANCE, accuracy)
     steps = (STEPS + STEPS_PER_ROW * len(y)) * 4**accuracy
     total, length = 0.0, 0.1 * inputs[min(1, len(y) - 1), 0]
     for k in range(len(y)):
@@ -81,25 +87,21 @@ def terms(
 def draw(
     theta: Array, y: Array, inputs: Array, table: Array, accuracy: int, seed: int, out: Array
 ) -> float:
-    return follow(theta, y, inputs, accuracy, out[:0], out)[0]
-
-
-@allocating
-def simulate(
-    theta: Array, y: Array, inputs: Array, table: Array, accuracy: int, seed: int, out: Array
-) -> float:
-    np.random.seed(seed)
-    orbit, width = np.zeros(len(y) * STATES), COLUMNS + STATES
-    _, kept = follow(theta, y, inputs, SIMULATION_ACCURACY, out[:0], orbit)
-    for k in range(len(y)):
-        state = to_fixed_tuple(orbit[k * STATES :], STATES)
-        if k >= kept or not draw_row(state, read_row(theta, y, inputs, k), out[k * width :]):
-            kept = min(kept, k)
-            for i in range(width):
-                out[k * width + i] = math.nan
-    return kept
+    rows = rows_in_use(y)
+    total, _ = follow(theta, y[:rows], inputs, accuracy, out[:0], out)
+    continue_states(theta, inputs, rows, out)
+    return total
 
 
 ODE = Method(
-    "ode", likelihood, terms, draw, simulate, exact=False, differentiable=True, rugged=True
+    "ode",
+    likelihood,
+    terms,
+    draw,
+    simulate,
+    replicate=replicate,
+    exact=False,
+    differentiable=True,
+    deterministic=True,
+    rugged=True,
 )

@@ -7,8 +7,8 @@ losses, and is repeated with less pruning if they came near its depth.
 
 import numpy as np
 
+from dynzoo.filters.generation import continue_states
 from dynzoo.filters.observation import any_observed, rows_in_use
-from dynzoo.filters.orbit import continue_orbit
 from dynzoo.jit import Array, allocating, blank, inline
 
 # (theta, y, inputs, table, accuracy, least depth, gradient, orbit) -> value, depth for a repeat
@@ -82,5 +82,5 @@ def draw(
     np.random.seed(seed)
     rows = rows_in_use(y)
     value = run(theta, y[:rows], inputs, table, accuracy, out[:0], out[:rows])
-    continue_orbit(theta, y, inputs, rows, out)
+    continue_states(theta, inputs, rows, out)
     return value

@@ -33,7 +33,7 @@ from dynzoo.filters.cells import (
     merge_lumps,
 )
 from dynzoo.filters.dynamics import Row, step_and_slope
-from dynzoo.filters.observation import log_fit, sharpness
+from dynzoo.filters.observation import BOUNDED, log_fit, sharpness
 from dynzoo.jit import Array, inline, routine, stack_zeros
 
 CLEARANCE = 16.0  # half-widths from a branch's end within which its inverse is not linear
@@ -202,7 +202,9 @@ def pull_back(
                     narrow = max(half * shrink, tol.finest)
                     if x + narrow < reach[0] or x - narrow > reach[1]:
                         continue
-                    if (
+                    # At an edge of the noise, the part that is left goes on as a panel.
+                    whole = not BOUNDED or (reach[0] <= x - narrow and x + narrow <= reach[1])
+                    if whole and (
                         log_weight < -tol.depth - 2.0 * SURPRISE
                         and narrow**2 * sharpness(x, row, True) < 0.1
                     ):
@@ -211,7 +213,7 @@ def pull_back(
                     mass = parent[MASS] * shrink * math.exp(log_weight)
                     weight, sharp = importance(x, narrow, row, tol, quantiles)
                     # The halving keeps a lump from changing kind at every step.
-                    if is_lump(0.5 * narrow, mass * weight * (shrink > 1.0), sharp, tol):
+                    if whole and is_lump(0.5 * narrow, mass * weight * (shrink > 1.0), sharp, tol):
                         cell = cells[count]
                         cell[CENTRE], cell[HALF], cell[MASS] = x, narrow, mass
                         cell[WEIGHT], cell[SHARPNESS], cell[IS_PANEL] = weight, sharp, 0.0

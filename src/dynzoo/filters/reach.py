@@ -8,12 +8,23 @@ the grid over all that a wide prior allows.
 import math
 
 from dynzoo.filters.branches import END, START, Domain, find_branches
-from dynzoo.filters.dynamics import VARIES, read_row, step_and_slope
+from dynzoo.filters.dynamics import (
+    COLUMNS,
+    STRAIGHT,
+    VARIES,
+    Row,
+    observe,
+    read_row,
+    spread_index,
+    step_and_slope,
+)
+from dynzoo.filters.families import HALF_WIDTH
 from dynzoo.jit import Array, routine
 
 MARGIN = 1e-10  # as a share of the domain: keeps an attractor on the very edge inside
 NARROWEST = 0.01  # and keeps the cells around a fixed point wide enough to be panels
 JUMP = 36.0  # in taus: a longer one underflows
+EDGE_PROBES = 16
 PADDING = 0.1  # leaves room for the grid filter to raise the noise
 
 
@@ -58,3 +69,38 @@ def find_reach(
             )
         settled = lowest == low and highest == high and not VARIES
         low, high = lowest, highest
+
+
+@routine
+def clip_reach(theta: Array, y: Array, inputs: Array, reach: Array) -> None:
+    """Move the ends inwards to the edges of a uniform noise, which a search might step over."""
+    for k in range(len(y)):
+        row = read_row(theta, y, inputs, k)
+        for column in range(COLUMNS):
+            if not math.isnan(y[k, column]):
+                reach[k, 0] = first_inside(reach[k, 0], reach[k, 1], row, column)
+                reach[k, 1] = first_inside(reach[k, 1], reach[k, 0], row, column)
+
+
+@routine
+def first_inside(start: float, end: float, row: Row, column: int) -> float:
+    """The first state on the way from `start` that this value allows, or `end` if none does."""
+    value, half = row[2][column], HALF_WIDTH * row[0][spread_index(column)]
+    side = math.copysign(1.0, observe((start,), row[0], row[1])[column] - value)
+    outside = inside = start
+    for probe in range(EDGE_PROBES + 1):
+        outside, inside = inside, start + (end - start) * probe / EDGE_PROBES
+        if side * (observe((inside,), row[0], row[1])[column] - value) <= half:
+            break
+    else:
+        return end
+    for _ in range(0 if inside == start else 200):
+        middle = 0.5 * (outside + inside)
+        seen = observe((middle,), row[0], row[1])
+        excess = side * (seen[column] - value) - half
+        if STRAIGHT:
+            return middle - side * excess / seen[COLUMNS + column]
+        if middle in (outside, inside):
+            break
+        outside, inside = (outside, middle) if excess <= 0.0 else (middle, inside)
+    return inside

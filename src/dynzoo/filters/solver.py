@@ -1,7 +1,8 @@
 """Dormand and Prince's Runge-Kutta pair of orders 5 and 4, with sensitivities.
 
 A solution vector holds the states and then, if a gradient is wanted, their derivatives in each
-parameter and in each first state. The error control watches both.
+parameter and in each first state. The error control watches both. For a method that moves many
+states at once, it holds their lanes instead; see `motion`.
 """
 
 import math
@@ -10,7 +11,9 @@ import numpy as np
 from numba.np.unsafe.ndarray import to_fixed_tuple
 
 from dynzoo.filters.dynamics import PARAMS, STATES, Row, step, step_by_params
-from dynzoo.jit import Array, inline, routine
+from dynzoo.jit import Array, blank, inline, routine, stack_zeros
+
+LANES = blank("LANES")
 
 STAGES = 7
 TIMES = np.array([0, 1 / 5, 3 / 10, 4 / 5, 8 / 9, 1, 1])
@@ -39,7 +42,17 @@ BLOWN_UP, TOO_STIFF = -1, -2
 
 @inline
 def rates(values: Array, size: int, time: float, row: Row, out: Array) -> None:
-    state, inputs = to_fixed_tuple(values, STATES), (time, *row[1][1:])
+    inputs = (time, *row[1][1:])
+    if LANES:
+        count, lane = np.uint64(size // STATES), stack_zeros(STATES)
+        for j in range(count):
+            for i in range(STATES):
+                lane[i] = values[np.uint64(i) * count + j]
+            changes = step(to_fixed_tuple(lane, STATES), row[0], inputs)
+            for i in range(STATES):
+                out[np.uint64(i) * count + j] = changes[i]
+        return
+    state = to_fixed_tuple(values, STATES)
     jacobian = step(state, row[0], inputs)
     for i in range(STATES):
         out[i] = jacobian[i]
@@ -58,21 +71,26 @@ def rates(values: Array, size: int, time: float, row: Row, out: Array) -> None:
 def try_step(work: Array, size: int, time: float, length: float, row: Row) -> float:
     """Fill the TRIAL row. Returns the largest relative error, or inf if anything is not finite."""
     for stage in range(1, STAGES):
-        for i in range(size):
+        # A loop of constant length, zeros and all, lets the compiler use vector instructions.
+        weights = to_fixed_tuple(COUPLINGS[stage], 6)
+        for i in range(np.uint64(size)):
             total = 0.0
-            for earlier in range(stage):
-                total += COUPLINGS[stage, earlier] * work[earlier, i]
+            for earlier in range(6):
+                total += weights[earlier] * work[earlier, i]
             work[TRIAL, i] = work[SOLUTION, i] + length * total
         rates(work[TRIAL], size, time + TIMES[stage] * length, row, work[stage])
     worst = 0.0
-    for i in range(size):
+    for i in range(np.uint64(size)):
         error = 0.0
         for stage in range(STAGES):
             error += ERRORS[stage] * work[stage, i]
         scale = max(abs(work[SOLUTION, i]), abs(work[TRIAL, i]), FADED * work[LARGEST, i])
-        if i >= STATES:
+        if i >= STATES and not LANES:
             scale = SLACK * max(scale, work[LARGEST, i])
         if not abs(error) + scale < math.inf:
+            for stage in range(1, STAGES):
+                for j in range(size):
+                    work[stage, j] = 0.0
             return math.inf
         # What has only just left 0 is known to its last digit relative to the other states.
         worst = max(worst, abs(length * error) / (scale + 1e-12 * work[LARGEST, 0] + 1e-300))

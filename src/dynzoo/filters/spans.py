@@ -9,7 +9,7 @@ import math
 from dynzoo.filters.branches import CURVED, END, START, image, is_rising, preimage
 from dynzoo.filters.dynamics import Row, step_and_slope
 from dynzoo.filters.first_state import log_density, segment_of
-from dynzoo.filters.observation import log_fit, sharpness
+from dynzoo.filters.observation import BOUNDED, log_fit, sharpness
 from dynzoo.jit import Array, inline, routine
 
 # A run is a row of these: its first node, the spacing, its place among all nodes, its size, the log
@@ -86,6 +86,7 @@ def find_spans(
             if not low < high:
                 continue
             cut = (low == left and left != smooth) or (high == right and right != smooth)
+            cut |= BOUNDED and (low == bounds[0] or high == bounds[1])
             while count > first_joinable and low - spans[count - 1, HIGH] < 1e-3 * noise:
                 count -= 1
                 low, high = min(low, spans[count, LOW]), max(high, spans[count, HIGH])
@@ -131,7 +132,7 @@ def place_spans(
         count = find_spans(runs, branches, row, bounds, noise, depth, spans)
     else:
         low, high = trim(bounds[0], bounds[1], row, depth) if bounds[0] < bounds[1] else bounds
-        spans[0, LOW], spans[0, HIGH], spans[0, CUT] = low, high, 0.0
+        spans[0, LOW], spans[0, HIGH], spans[0, CUT] = low, high, BOUNDED
         count = int(low <= high)
     for i in range(count):
         survey(spans[i], row, noise)

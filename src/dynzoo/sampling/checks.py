@@ -6,14 +6,11 @@ from dataclasses import dataclass
 import numpy as np
 from arviz_stats.base import array_stats
 
-from dynzoo.filters.families import NORMAL
 from dynzoo.jit import Array
 from dynzoo.sampling.posterior import Posterior, Sample
-from dynzoo.systems.nonlinear import Nonlinear
 
 R_HAT_LIMIT = 1.01
 ESS_PER_CHAIN = 100
-MISFIT_RATIO, MISFIT_ROWS = 1.5, 10  # of sigma to the data's sd, with enough rows to know both
 UNDEFINED_SHARE = 0.02  # a few wild proposals say nothing of where the posterior lies
 LOST_BASE, LOST_PER_UNKNOWN = 10.0, 2.0  # nats; chance gives about a half for each unknown
 EVIDENCE_SPREAD = 1.0  # nats between chains, beyond which they have found different things
@@ -78,28 +75,6 @@ def lost_orbit(
         if gap > LOST_BASE + LOST_PER_UNKNOWN * posterior.size:
             return [
                 f"other values fit the first {rows} rows better by {gap:.0f} nats, so the system "
-                "is chaotic or does not follow one orbit throughout"
+                'is chaotic or does not follow one orbit throughout; try method="shadowing"'
             ]
     return []
-
-
-def is_misfit(posterior: Posterior, sample: Sample) -> bool:
-    """Whether some map's sigma was free to be small, and is surely well above the data's sd."""
-    maps = [
-        i
-        for i, term in enumerate(posterior.terms)
-        if isinstance(term.filter.system, Nonlinear) and term.filter.family == NORMAL
-    ]
-    thetas = posterior.parts(sample.positions[0])[2] if maps else []
-    for i in maps:
-        term = posterior.terms[i]
-        sigmas = thetas[i][:, len(term.filter.system.params) :]
-        for sigma, column in zip(sigmas.T, term.data[0].T, strict=False):
-            seen = column[~np.isnan(column)]
-            if (
-                len(seen) >= MISFIT_ROWS
-                and np.ptp(sigma)
-                and np.quantile(sigma, 0.05) > MISFIT_RATIO * seen.std()
-            ):
-                return True
-    return False

@@ -6,13 +6,16 @@ import numpy as np
 from arviz_stats.base import array_stats
 from scipy.special import logsumexp
 
+from dynzoo.filters.contract import MAX_SEED
 from dynzoo.jit import Array
 from dynzoo.sampling.posterior import Posterior, Sample
 from dynzoo.sampling.weights import effective_share, resample
 
 PROBES = 128  # draws that are evaluated again first
+NOISE_PROBES = 32
 NEGLIGIBLE = 0.03  # the sd of log weights that would move a mean by at most this many posterior sds
 TOO_LARGE = 0.6  # the root mean square beyond which the tighter filter is in doubt too
+FEWEST_KEPT = 0.35  # of the effective sample size, by an independent judge's weights
 PARETO_LIMIT = 0.7
 FEWEST_FOR_TAIL = 25  # ArviZ fits the top fifth, and needs five values
 HARMLESS_SHARE = 0.8  # weights this even are safe, whatever shape their small tail has
@@ -25,23 +28,36 @@ class Correction:
     pareto_k: float
     reweighted: bool
     succeeded: bool
+    judge: str  # the methods that the draws were held to
 
 
-def correct(
-    posterior: Posterior, sample: Sample, accuracy: int, rng: np.random.Generator
-) -> Correction:
-    """Evaluate draws at the next accuracy, and resample each chain if that changes anything."""
+type Rung = tuple[Posterior, int]  # a model's filters at an accuracy
+
+
+def correct(coarse: Rung, fine: Rung, sample: Sample, rng: np.random.Generator) -> Correction:
+    """Evaluate the draws under the finer filters, and resample each chain if that changes anything.
+
+    Between levels of one filter, a large change puts the finer in doubt too. Another filter is an
+    independent judge, and only the evenness of its weights matters.
+    """
     chains, _, size = sample.positions.shape
     flat = sample.positions.reshape(-1, size)
-    changes = _changes(posterior, flat[rng.permutation(len(flat))[:PROBES]], accuracy)
-    reweighted = _size(changes) < TOO_LARGE and changes.std() > NEGLIGIBLE
+    independent = fine[0] is not coarse[0]
+    changes = _changes(coarse, fine, _probes(sample, rng), rng)
+
+    def is_near(changes: Array) -> bool:
+        if independent:
+            return np.isfinite(changes).any() and effective_share(changes) > FEWEST_KEPT
+        return _size(changes) < TOO_LARGE
+
+    reweighted = is_near(changes) and not changes.std() <= NEGLIGIBLE
     if reweighted:
-        changes = _changes(posterior, flat, accuracy)
-    if not np.isfinite(changes).all():
-        return Correction(sample, np.inf, np.inf, False, False)
+        changes = _changes(coarse, fine, flat, rng)
+    if np.isnan(changes).any() or not is_near(changes):
+        return Correction(sample, _size(changes), np.inf, False, False, fine[0].methods)
     pareto_k = _pareto_k(changes)
     even = effective_share(changes) > HARMLESS_SHARE
-    succeeded = _size(changes) < TOO_LARGE and (even or pareto_k < PARETO_LIMIT)
+    succeeded = even or pareto_k < PARETO_LIMIT
     stats, positions = dict(sample.stats), sample.positions
     by_chain = changes.reshape(chains if reweighted else 1, -1)
     if "log_marginal_likelihood" in stats:
@@ -52,14 +68,30 @@ def correct(
         positions = positions[kept]
         stats |= {k: v[kept] for k, v in stats.items() if v.ndim == 2 and k != "diverging"}
     sample = replace(sample, positions=positions, stats=stats)
-    return Correction(sample, _size(changes), pareto_k, bool(reweighted), bool(succeeded))
+    error = changes[np.isfinite(changes)].std() if independent else _size(changes)
+    return Correction(
+        sample, float(error), pareto_k, bool(reweighted), bool(succeeded), fine[0].methods
+    )
 
 
-def _changes(posterior: Posterior, positions: Array, accuracy: int) -> Array:
+def noise_of(rung: Rung, sample: Sample, rng: np.random.Generator) -> float:
+    """The standard deviation of a Monte Carlo log-likelihood among these draws."""
+    changes = _changes(rung, rung, _probes(sample, rng)[:NOISE_PROBES], rng)
+    return _size(changes) / np.sqrt(2) if np.isfinite(changes).all() else np.inf
+
+
+def _probes(sample: Sample, rng: np.random.Generator) -> Array:
+    return rng.permutation(sample.positions.reshape(-1, sample.positions.shape[2]))[:PROBES]
+
+
+def _changes(coarse: Rung, fine: Rung, positions: Array, rng: np.random.Generator) -> Array:
     unique, copies = np.unique(positions, axis=0, return_inverse=True)
-    thetas = posterior.parts(unique)[2]
-    coarse, fine = (posterior.filtered(thetas, posterior.rows, accuracy + k) for k in (0, 1))
-    return (fine - coarse)[copies]
+    thetas = coarse[0].parts(unique)[2]
+    before, after = (
+        posterior.filtered(thetas, posterior.rows, accuracy, int(rng.integers(MAX_SEED)))
+        for posterior, accuracy in (coarse, fine)
+    )
+    return (after - before)[copies]
 
 
 def _pareto_k(log_weights: Array) -> float:
@@ -72,4 +104,6 @@ def _pareto_k(log_weights: Array) -> float:
 
 
 def _size(changes: Array) -> float:
-    return float(np.sqrt(np.mean(changes**2)))
+    """Their root mean square. A few draws at a hard edge may have become impossible."""
+    ruled_out = np.isneginf(changes)
+    return np.inf if ruled_out.mean() > 0.2 else float(np.sqrt(np.mean(changes[~ruled_out] ** 2)))

@@ -1,6 +1,8 @@
 """A PyMC model as the samplers see it: a density over flat, unconstrained positions."""
 
+import copy
 import ctypes
+from collections.abc import Callable
 from concurrent.futures import Executor
 from dataclasses import dataclass, field
 from typing import Any
@@ -11,11 +13,12 @@ from pymc.initial_point import make_initial_point_expression
 
 from dynzoo import graphs
 from dynzoo.distribution import find_terms
+from dynzoo.filters.contract import BY_THETA, Method
 from dynzoo.jit import Array
 from dynzoo.sampling.program import program_for
 
 CHUNK = 16  # positions for a thread at a time: few enough to balance the load and to obey Ctrl-C
-SMALL_BATCH = 20_000  # positions times rows below which threads cost more than they save
+SMALL_BATCH = 2_000  # positions times rows below which threads cost more than they save
 
 
 @dataclass(frozen=True)
@@ -27,6 +30,7 @@ class Sample:
     stats: dict[str, np.ndarray] = field(default_factory=dict)  # each (chains,) or (chains, draws)
     undefined: float = 0.0  # the share of the last proposals that a filter could not evaluate
     exhausted: bool = False  # whether SMC ran out of tempering steps
+    widening: float = 1.0  # the factor on a bounded noise without which the data were impossible
 
 
 class Posterior:
@@ -34,6 +38,7 @@ class Posterior:
 
     def __init__(self, model: pm.Model, threads: Executor | None = None) -> None:
         self.terms = find_terms(model)
+        self.filters = [term.filter for term in self.terms]
         if not model.free_RVs:
             raise ValueError("Every parameter of this model is fixed, so there is nothing to fit.")
         if discrete := [each.name for each in model.discrete_value_vars]:
@@ -53,19 +58,35 @@ class Posterior:
         self._program, self._variables = program_for(model, self._shapes)
         self._shared = [each.get_value(borrow=True) for each in self._variables]
 
+    def using(self, choose: Callable[[Method], Method | None]) -> "Posterior":
+        """The same model, with the method that is chosen for each series in place of its own."""
+        other = copy.copy(self)
+        other.filters = [term.filter.using(choose(term.filter.method)) for term in self.terms]
+        return other
+
+    @property
+    def methods(self) -> str:
+        return ", ".join(dict.fromkeys(each.method.name for each in self.filters)) or "latent"
+
     @property
     def exact(self) -> bool:
         """Whether the accuracy makes no difference."""
-        return all(term.filter.method.exact for term in self.terms)
+        return all(each.method.exact for each in self.filters)
+
+    @property
+    def random(self) -> bool:
+        """Whether the likelihood is a Monte Carlo estimate."""
+        return any(each.method.random for each in self.filters)
 
     @property
     def rugged(self) -> bool:
         """Whether false modes multiply as rows are added."""
-        return any(term.filter.method.rugged for term in self.terms)
+        return any(each.method.rugged for each in self.filters)
 
     @property
     def differentiable(self) -> bool:
-        filters = all(term.filter.method.differentiable for term in self.terms)
+        """Whether `density` serves these filters. It is built on their guides, if any."""
+        filters = all(each.differentiable for each in self.filters)
         return filters and self._program.density is not None
 
     def draw_prior(self, count: int, rng: np.random.Generator) -> Array:
@@ -88,18 +109,21 @@ class Posterior:
         )
         return finite_or_impossible(prior), finite_or_impossible(others), thetas
 
-    def filtered(self, thetas: list[Array], rows: int, accuracy: int) -> Array:
+    def filtered(
+        self, thetas: list[Array], rows: int, accuracy: int, seed: int = BY_THETA
+    ) -> Array:
         """The log-likelihood of the first `rows` rows of every series. NaN is passed on."""
 
         def evaluate(chunk: slice) -> Array:
             return sum(
-                term.filter.run(
+                each.run(
                     "likelihood",
                     theta[chunk],
                     (term.data[0][:rows], *term.data[1:]),
                     accuracy=accuracy,
+                    seed=seed + (chunk.start or 0),
                 )[0]
-                for term, theta in zip(self.terms, thetas, strict=True)
+                for term, each, theta in zip(self.terms, self.filters, thetas, strict=True)
             )  # type: ignore[return-value]
 
         count = len(thetas[0])
@@ -107,6 +131,12 @@ class Posterior:
             return evaluate(slice(None))
         chunks = [slice(start, start + CHUNK) for start in range(0, count, CHUNK)]
         return np.concatenate(list((self._threads.map if self._threads else map)(evaluate, chunks)))
+
+    def log_density(self, positions: Array, rows: int, accuracy: int) -> Array:
+        """The whole log density given the first `rows` rows, with no gradient."""
+        prior, others, thetas = self.parts(positions)
+        filtered = self.filtered(thetas, rows, accuracy) if thetas else 0.0
+        return finite_or_impossible(prior + others + filtered)
 
     def natural(self, positions: Array) -> dict[str, np.ndarray]:
         """The free variables and the deterministics at `(chains, draws, size)` positions."""

@@ -100,7 +100,9 @@ class Program:
         total = prior + others
         for term, theta in zip(self._terms, thetas, strict=True):
             y, covariates, table = term.data_graphs
-            total += log_density(term.filter, theta, y, covariates, table, accuracy)
+            total += log_density(
+                term.filter.using(term.filter.method.guide), theta, y, covariates, table, accuracy
+            )
         sizes = [int(np.prod(shape)) for shape in self._shapes]
         position = pt.tensor("position", shape=(sum(sizes),))
         swaps = {

@@ -7,7 +7,7 @@ from scipy.optimize import minimize
 from scipy.special import chdtri, softmax
 
 from dynzoo.jit import Array
-from dynzoo.sampling.posterior import Density, Posterior, finite_or_impossible
+from dynzoo.sampling.posterior import Density, Posterior
 
 PRIOR_DRAWS = 48
 CLIMBS = 4  # from the best prior draws; as many again if they disagree
@@ -76,8 +76,7 @@ def has_light_tails(posterior: Posterior, start: Start, rng: np.random.Generator
     tail a jagged funnel. NUTS diverges there, or never enters.
     """
     z = TAIL_SPREAD * rng.standard_normal((TAIL_PROBES, posterior.size))
-    prior, others, thetas = posterior.parts(start.centre + z @ start.root.T)
-    target = finite_or_impossible(prior + others + posterior.filtered(thetas, posterior.rows, 0))
+    target = posterior.log_density(start.centre + z @ start.root.T, posterior.rows, 0)
     radii = np.sum(z**2, axis=1)
     weights = softmax(target + 0.5 * radii / TAIL_SPREAD**2)
     return bool(weights[radii > chdtri(posterior.size, 1e-3)].sum() < TAIL_MASS)

@@ -1,10 +1,12 @@
 """What maps and flows share: a function of named scalars, traced once."""
 
+import copy
 from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import pytensor.tensor as pt
+from pytensor.graph import graph_replace
 from pytensor.graph.traversal import ancestors
 
 from dynzoo.systems.names import RESERVED, check_mapping, check_names
@@ -13,10 +15,13 @@ from dynzoo.systems.tracing import (
     call_by_name,
     compile_scalars,
     derivatives,
+    is_linear,
+    logarithm,
     scalar_outputs,
 )
 
 NOISES = {"sigma": "the observation noise", "tau": "the dynamical noise"}
+NOISE_LAWS = ("normal", "lognormal", "uniform")
 
 
 class Nonlinear:
@@ -26,6 +31,7 @@ class Nonlinear:
     states: Mapping[str, Any]
     params: Mapping[str, Any]
     observe: Callable[..., Any] | None
+    noise = "normal"  # the law of the dynamical noise; see `with_noise`
 
     def __post_init__(self) -> None:
         check_mapping(self.states, "states")
@@ -59,7 +65,9 @@ class Nonlinear:
 
     def __getstate__(self) -> dict[str, Any]:
         # The graphs travel, so that workers see the constants that were traced here.
-        return {name: value for name, value in vars(self).items() if name != "blanks"}
+        return {
+            name: value for name, value in vars(self).items() if name not in ("blanks", "_variants")
+        }
 
     @property
     def _arguments(self) -> tuple[str, ...]:
@@ -103,12 +111,41 @@ class Nonlinear:
         return tuple(each.name if each.name in self.states else None for each in self.observed)
 
     @cached_property
+    def _variants(self) -> dict[str, Self]:
+        return {self.noise: self}
+
+    def with_noise(self, noise: str) -> Self:
+        """This system with another of `NOISE_LAWS`.
+
+        Lognormal noise is normal in the logarithms, so its kernels take those as their states.
+        """
+        if noise not in self._variants:
+            self._variants[noise] = copy.copy(self)
+            vars(self._variants[noise])["noise"] = noise
+        return self._variants[noise]
+
+    def _kernel_graphs(self) -> tuple[list[Any], list[Any]]:
+        if self.noise != "lognormal":
+            return self.dynamics, self.observed
+        states = [self.symbols[name] for name in self.states]
+        if self.role == "rhs":
+            dynamics = [rate / state for rate, state in zip(self.dynamics, states, strict=True)]
+        else:
+            dynamics = [logarithm(each) for each in self.dynamics]
+        graphs = graph_replace(
+            [*dynamics, *self.observed], {x: pt.exp(x) for x in states}, strict=False
+        )
+        return graphs[: len(states)], graphs[len(states) :]
+
+    @cached_property
     def blanks(self) -> dict[str, Any]:
         """What a kernel needs to know of this system; see `dynzoo.filters.dynamics`."""
         groups = states, params, inputs = [
             [self.symbols[name] for name in names]
             for names in (self.states, self.params, ["t", *self.covariates])
         ]
+        dynamics, observed = self._kernel_graphs()
+        size = len(states)
         blanks: dict[str, Any] = {
             "STATES": len(states),
             "PARAMS": len(params),
@@ -116,8 +153,14 @@ class Nonlinear:
             "COLUMNS": len(self.observed),
             "SENSITIVE": len(states) * (1 + len(params) + len(states)),
             "VARIES": not set(ancestors(self.dynamics)).isdisjoint(inputs),
+            "FLOW": self.role == "rhs",
+            "BALL": self.noise == "uniform",
+            "STRAIGHT": is_linear(observed, states),
+            "SQUARE": size**2,
+            "BELIEF": 1 + size + size**2,
+            "DESIGN": 1 + 2 * size + size * (size + 1) // 2,
         }
-        for name, outputs in (("step", self.dynamics), ("observe", self.observed)):
+        for name, outputs in (("step", dynamics), ("observe", observed)):
             blanks[name] = compile_scalars(groups, [*outputs, *derivatives(outputs, states)])
             blanks[f"{name}_by_params"] = compile_scalars(groups, derivatives(outputs, params))
         return blanks
@@ -136,5 +179,7 @@ class Nonlinear:
                 raise ValueError(
                     f"{name} must hold {size} value(s), not the shape {value.type.shape}."
                 )
+            if name in self.states and name in values and self.noise == "lognormal":
+                value = pt.log(value)
             entries += [value[i] if value.ndim else value for i in range(size)]
         return pt.stack(entries)

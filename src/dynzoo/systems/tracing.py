@@ -9,7 +9,7 @@ import numpy as np
 import pytensor.scalar as ps
 import pytensor.tensor as pt
 from pytensor.graph import Constant, rewrite_graph
-from pytensor.graph.traversal import toposort
+from pytensor.graph.traversal import ancestors, toposort
 from pytensor.link.numba.cache import compile_numba_function_src
 from pytensor.link.numba.dispatch.basic import numba_funcify_and_cache_key
 from pytensor.tensor.elemwise import Elemwise
@@ -66,6 +66,30 @@ def derivatives(outputs: Sequence[Any], inputs: Sequence[Any]) -> list[Any]:
         for output in outputs
         for slope in (pt.grad(output, list(inputs), disconnected_inputs="ignore") if inputs else [])
     ]
+
+
+def is_linear(outputs: Sequence[Any], inputs: Sequence[Any]) -> bool:
+    """Whether the outputs are surely affine in the inputs: with constant slopes and no jumps."""
+    slopes = rewrite_graph(derivatives(outputs, inputs), exclude=[BLAS_SEARCH], clone=True)
+    smooth = ps.Add, ps.Sub, ps.Mul, ps.TrueDiv, ps.Neg, ps.Identity
+    return set(ancestors(slopes)).isdisjoint(inputs) and all(
+        isinstance(getattr(node.op, "scalar_op", None), smooth)
+        for node in toposort(outputs)
+        if not set(ancestors(node.inputs)).isdisjoint(inputs)
+    )
+
+
+def logarithm(graph: Any) -> Any:
+    """log(graph), with its exponential factors taken out, as they may underflow."""
+    operation = getattr(graph.owner and graph.owner.op, "scalar_op", None)
+    if isinstance(operation, ps.Exp):
+        return graph.owner.inputs[0]
+    factors = graph.owner.inputs if isinstance(operation, ps.Mul) else []
+    for i, factor in enumerate(factors):
+        if isinstance(getattr(factor.owner and factor.owner.op, "scalar_op", None), ps.Exp):
+            others = factors[:i] + factors[i + 1 :]
+            return logarithm(factor) + logarithm(pt.mul(*others) if others[1:] else others[0])
+    return pt.log(graph)
 
 
 def compile_scalars(groups: Sequence[Sequence[Any]], outputs: Sequence[Any]) -> Compiled:

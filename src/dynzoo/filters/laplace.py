@@ -1,0 +1,102 @@
+"""Laplace's approximation around the most likely path, which the iterated smoother finds."""
+
+import math
+
+import numpy as np
+from numba.np.unsafe.ndarray import to_fixed_tuple
+
+from dynzoo.filters.belief import MEAN, cov_at
+from dynzoo.filters.dynamics import (
+    COLUMNS,
+    STATES,
+    observe,
+    read_leg,
+    read_row,
+    shape_of,
+    spread_index,
+)
+from dynzoo.filters.first_state import first_value
+from dynzoo.filters.moments import follow
+from dynzoo.filters.motion import TOLERANCE
+from dynzoo.filters.observation import (
+    any_observed,
+    family_curvature,
+    family_fit,
+    family_peak,
+    family_score,
+    solver_tolerance,
+)
+from dynzoo.filters.smoother import blank_tape, filter_sites, linearise_along, smooth_back
+from dynzoo.jit import Array, allocating, routine
+
+MAX_ITERATIONS = 50
+SETTLED = 1e-14  # the mean squared move, in units of the filter's variance
+MAX_SCORE_STEP = 1.0  # of a first state's normal score, where its prior bends
+
+
+@routine
+def lay_sites(theta: Array, y: Array, inputs: Array, path: Array, sites: Array) -> float:
+    """Match each value's log density by a parabola. Returns the sum of the parabolas' heights."""
+    total = 0.0
+    for k in range(len(y)):
+        row = read_row(theta, y, inputs, k)
+        means = observe(to_fixed_tuple(path[k * STATES :], STATES), row[0], row[1])
+        for column in range(COLUMNS):
+            value, spread, shape = y[k, column], row[0][spread_index(column)], shape_of(row[0])
+            if math.isnan(value):
+                continue
+            precision = family_curvature(value, means[column], spread, shape)
+            score = family_score(value, means[column], spread, shape)[0]
+            for i in range(STATES):
+                sites[k, column, i] = means[COLUMNS + column * STATES + i]
+            sites[k, column, STATES], sites[k, column, STATES + 1] = score / precision, precision
+            total += family_fit(value, means[column], spread, shape) + 0.5 * score**2 / precision
+            total += family_peak(value, spread, shape)
+    return total
+
+
+@allocating
+def around_mode(theta: Array, y: Array, inputs: Array, table: Array, accuracy: int) -> float:
+    """The steps are halved whenever they stop shrinking, which ends a cycle between two paths."""
+    path, shifts = np.empty(len(y) * STATES), np.empty(len(y) * STATES)
+    value = follow(theta, y, inputs, table, accuracy, True, path[:0], path)
+    tape, scores, pull = blank_tape(len(y), COLUMNS), np.zeros(STATES), np.empty(STATES)
+    first, before, damping = read_leg(theta, inputs, -1)[0], math.inf, 1.0
+    tolerance = solver_tolerance(theta, y, TOLERANCE, accuracy + 1)
+    for _ in range(MAX_ITERATIONS * (value > -math.inf)):
+        if not linearise_along(theta, inputs, path, tolerance, tape):
+            return math.nan
+        for i in range(STATES):
+            state, slope = first_value(first, table, i, scores[i])
+            tape.beliefs[0, MEAN + i] = state - slope * scores[i] - path[i]
+            tape.beliefs[0, cov_at(i, i)] = slope**2
+        value = lay_sites(theta, y, inputs, path, tape.sites) + filter_sites(theta, inputs, tape)
+        smooth_back(tape, shifts, pull)
+        size = 0.0
+        for j in range(len(path)):
+            variance = tape.beliefs[j // STATES, cov_at(j % STATES, j % STATES)]
+            size += shifts[j] ** 2 / variance / len(path) if variance > 0.0 else 0.0
+        if not size > SETTLED:
+            break
+        before, damping = size, 0.5 * damping if size > before else damping
+        for j in range(len(path)):
+            path[j] += damping * shifts[j]
+        for i in range(STATES):
+            move = first_value(first, table, i, scores[i])[1] * pull[i] - scores[i]
+            scores[i] += damping * min(max(move, -MAX_SCORE_STEP), MAX_SCORE_STEP)
+    return value if abs(value) < math.inf else -math.inf
+
+
+@allocating
+def one_pass(
+    theta: Array, y: Array, inputs: Array, table: Array, accuracy: int, terms: Array
+) -> float:
+    """The mode depends on all the rows, so the terms are differences between prefixes."""
+    before = 0.0
+    for k in range(0 if len(terms) else len(y) - 1, len(y)):
+        if any_observed(y[k]):
+            total = around_mode(theta, y[: k + 1], inputs, table, accuracy)
+            if len(terms):
+                terms[k] = total - before
+            before = total
+    return before
