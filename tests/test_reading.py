@@ -1,0 +1,265 @@
+import subprocess
+import sys
+from datetime import datetime
+
+import numpy as np
+import openpyxl
+import pandas as pd
+import pytest
+import xarray as xr
+
+import dynzoo as dz
+from dynzoo.reading import table
+
+NAN = np.nan
+YEARS = [1871, 1872, 1873]
+
+
+@pytest.fixture
+def read(tmp_path):
+    def read(text, saved_as="utf-8", **options):
+        (tmp_path / "data.csv").write_bytes(text.encode(saved_as))
+        return dz.read_series(tmp_path / "data.csv", **options)
+
+    return read
+
+
+def check(y, values, times):
+    np.testing.assert_array_equal(y, values)
+    assert list(y.indexes["time"]) == list(times)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "year,flow\n1871,1120.5\n1872,-3\n1873,0.25\n",
+        "year;flow\r\n1871;1.120,5\r\n1872;-3\r\n1873;0,25",
+        "year\tflow\r1871\t1\u00a0120,5\r1872\t\u22123\r1873\t,25\r",
+        "year|flow\n1873|2.5e-1\n1872|3-\n1871|1'120.5\n",
+        'year,flow\n1871,"1,120.5"\n1872,(3)\n1873,.25\n',
+        'year,flow\n1871,"1120,5"\n1872,-3\n1873,"0,25"\n',
+        "year,flow\n1871,$1120.5\n1872,-$3\n1873,$0.25\n",
+        "year,flow\n1871,\uff11\uff11\uff12\uff10\uff0e\uff15\n1872,-3\n1873,0.25\n",
+        "  year    flow\n  1871  1120.5\n  1872      -3\n  1873    0.25\n",
+        "# year flow\n1.871e+03 1120.5\n1.872e+03 -3\n1.873e+03 0.25\n",
+        "The Nile, 1871 on\n2024\n\nyear,flow\n1871,1120.5\n\n1872,-3\n,\n1873,0.25\n",
+        "Station:,12\nyear,flow\n,m3/s\n1871,1120.5\n1872,-3\n1873,0.25\nTotal,1117.75\n",
+        "year,flow\n1871,1120.5\n# moved\n1872,-3\n1873,0.25\n\nSource: Cobb, 1978\n",
+        ",year,flow\n0,1871,1120.5\n1,1872,-3\n5,1873,0.25\n",
+        "Unnamed: 0,year,flow\n0,1871,1120.5\n1,1872,-3\n2,1873,0.25\n",
+        '"year" "flow"\n"1" 1871 1120.5\n"2" 1872 -3\n"3" 1873 0.25\n',
+        ",flow\n1871,1120.5\n1872,-3\n1873,0.25\n",
+        "sep=;\nsite;flow;year;\na, b;1120.5;1871;\nc;-3;1872;\nd;0.25;1873;\n",
+        "season,flow\n1871,1120.5\n1872,-3\n1873,0.25\n",
+    ],
+)
+def test_spellings_of_one_table(read, text):
+    y = read(text)
+    check(y, [1120.5, -3, 0.25], YEARS)
+    assert (y.name, y.dims) == ("flow", ("time",))
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "cp1252"])
+def test_encodings(read, encoding):
+    y = read("Jahr;Abfluß m³\r\n1871;1\u00a0120,5\r\n1872;2\r\n1873;3\r\n", encoding)
+    check(y, [1120.5, 2, 3], YEARS)
+    assert y.name == "Abfluß m³"
+
+
+@pytest.mark.parametrize(
+    ("text", "options", "values", "times"),
+    [
+        ("1871,5\n1872,3\n1873,4\n", {}, [5, 3, 4], YEARS),
+        ("Title\n1871,5.5\n1872,3\n1873,4\n", {}, [5.5, 3, 4], YEARS),
+        (",0\n1871,5\n1872,3\n1873,4\n", {}, [5, 3, 4], YEARS),
+        ("5\n3\n4\n\n\n", {}, [5, 3, 4], range(3)),
+        ("v\n5,5\n3\n4,25\n", {}, [5.5, 3, 4.25], range(3)),
+        ("v\n1 120\n963\n1 210\n", {}, [1120, 963, 1210], range(3)),
+        ("5,5\n3,1\n4,2\n", {"decimal": ","}, [5.5, 3.1, 4.2], range(3)),
+        ("5,5\n3,1\n4,2\n", {"delimiter": ","}, [[5, 5], [3, 1], [4, 2]], range(3)),
+        ('v\nNA\n5\n""\n#N/A\n-9999\n', {}, [NAN, 5, NAN, NAN, -9999], range(5)),
+        ("v\n5\n-9999.0\nx\n4\n", {"missing": [-9999, "x"]}, [5, NAN, NAN, 4], range(4)),
+        ("v\n5\n\n4\n", {"empty_rows": "gap"}, [5, NAN, 4], range(3)),
+        ("v\n5\n\n4\n", {"empty_rows": "skip"}, [5, 4], range(2)),
+        ("t;v\n1;1.234\n2;2.345\n", {"decimal": ","}, [1234, 2345], [1, 2]),
+        ("t,v\n1,1.234\n2,2.345\n", {}, [1.234, 2.345], [1, 2]),
+        ("t;v\n0,5;1.234\n1;2.345\n", {}, [1234, 2345], [0.5, 1]),
+        ("t;v\n1;1.120\n2;963\n", {}, [1120, 963], [1, 2]),
+        ("t,a,b\n1,2,3\n2,4,5\n", {"columns": ["b", "A"]}, [[3, 2], [5, 4]], [1, 2]),
+        ("t,v\n1,2\n2,4\n", {"time": False}, [[1, 2], [2, 4]], range(2)),
+        ("a,v\n1,2\n4,4\n9,1\n", {"time": "a"}, [2, 4, 1], [1, 4, 9]),
+        ("id,2020\n1,5\n2,4\n", {"header": 1}, [5, 4], [1, 2]),
+    ],
+)
+def test_shapes_and_options(read, text, options, values, times):
+    check(read(text, **options), values, times)
+
+
+@pytest.mark.parametrize(
+    ("pattern", "start", "step"),
+    [
+        *(
+            (pattern, "2023-12-25", "D")
+            for pattern in [
+                *("%Y-%m-%d", "%d.%m.%Y", "%d/%m/%Y", "%m/%d/%Y", "%d.%m.%y", "%Y/%m/%d"),
+                *("%Y%m%d", "%d-%b-%y", "%A, %B %d, %Y", "%d %b %Y"),
+            ]
+        ),
+        *(
+            (pattern, "1998-01-01", "MS")
+            for pattern in ["%Y-%m", "%m/%Y", "%m.%Y", "%b-%y", "%YM%m", "%B %Y", "%d/%m/%Y"]
+        ),
+        ("%G-W%V", "2020-11-02", "7D"),
+        ("%d.%m.%Y %H:%M", "2024-02-01", "5h"),
+        ("%m/%d/%Y %I:%M:%S %p", "2024-02-10", "5h"),
+    ],
+)
+def test_dates_newest_first(read, pattern, start, step):
+    times = pd.date_range(start, periods=30, freq=step)
+    rows = [f"{time:{pattern}};{count}" for count, time in enumerate(times)]
+    check(read("\n".join(["date;v", *rows[::-1]])), range(30), times)
+
+
+@pytest.mark.parametrize(
+    ("rows", "times"),
+    [
+        ("q,v 2019Q4,1 2020-Q1,2", ["2019-10-01", "2020-01-01"]),
+        ("q,v Q4/2019,1 Q1/2020,2", ["2019-10-01", "2020-01-01"]),
+        ("d,v 01.02.2024,1 02.02.2024,2", ["2024-02-01", "2024-02-02"]),
+        ("d,v Mär-2024,1 Okt-2024,2", ["2024-03-01", "2024-10-01"]),
+        ("date,v 45292,1 45293,2", ["2024-01-01", "2024-01-02"]),
+        ("year,month,v 2020,1,1 2020,2,2", ["2020-01-01", "2020-02-01"]),
+        ("year,quarter,v 2020,1,1 2020,2,2", ["2020-01-01", "2020-04-01"]),
+        ("d,at,v 2024-01-01,9:30,1 2024-01-01,10:00,2", ["2024-01-01 9:30", "2024-01-01 10:00"]),
+        (
+            "d,v 2024-10-27T02:00+02:00,1 2024-10-27T02:30+01:00,2",
+            ["2024-10-27 00:00", "2024-10-27 01:30"],
+        ),
+        ("d,v 2024-10-27T00:00+02:00,1 2024-10-28T00:00+01:00,2", ["2024-10-27", "2024-10-28"]),
+    ],
+)
+def test_other_times(read, rows, times):
+    check(read(rows.replace(" ", "\n")), [1, 2], map(pd.Timestamp, times))
+
+
+@pytest.mark.parametrize(("dayfirst", "first"), [(True, "2024-02-01"), (False, "2024-01-02")])
+def test_dayfirst_settles_the_order(read, dayfirst, first):
+    y = read("d,v\n01/02/2024,1\n02/02/2024,2\n", dayfirst=dayfirst)
+    check(y, [1, 2], pd.to_datetime([first, "2024-02-02"]))
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("d,v\n01/02/2024,1\n02/02/2024,2\n", "Line 2 has '01/02/2024'.*dayfirst="),
+        ("d,v\n13/02/2024,1\n02/14/2024,2\n", "not a date"),
+        ("d,v\n24-01-01,1\n24-01-02,2\n24-01-03,2\n", "four digits"),
+        ("d,v\nJan 01,1\nJan 02,2\nJan 03,2\n", "four digits"),
+        ("t;v\n1;1.234\n2;2.345\n", "Line 2 has '1.234'.*decimal="),
+        ('t,v\n1,"1,234"\n2,"2,345"\n', "Line 2 has '1,234'.*decimal="),
+        ("t;v\n1;1.5\n2;2,5\n", "Line 3 has '2,5'"),
+        ("t,v\n1,5%\n2,0.05\n", "Line 2 has '5%'"),
+        ("5,5\n3,1\n4,2\n", "Line 1 has '5,5'.*delimiter="),
+        ("v\n5\n\n4\n", "Line 3 is empty.*empty_rows="),
+        ("t,v\n1,about 5\n2,4\n3,1\n", "Line 2 .*about 5.*header="),
+        ("t,v\n1,5\n2,four\n3,1\n", "Line 3 has 'four'"),
+        ("t,v\n1,5\n2,4\n3,one\n", "Line 4 has 'one'"),
+        ("t,v\n1,5\n2,1e999\n", "Line 3 .*not finite"),
+        ("t,v\n1,963\n2,1,120\n", "Line 3 has 3 cells"),
+        ("t a b\n1 2 3\n2   4\n3 4 5\n", "Line 3 has 2 cells"),
+        ('t,v,note\n1,5,"a\n2,4,b\n', "Line 2 .*stray quote"),
+        ("t,v\n1,5\n2,4\n,9\n", "Line 4 .*no time"),
+        ("t,v\n1,5\n2,4\n1,9\n", "Line 4 .*same time as line 2"),
+        ("a,v\n1,2\n4,4\n9,1\n", "time='a' or time=False"),
+        ("T,P\n20.5,2\n18.1,4\n25.9,1\n", "time=False"),
+        ("t,v,v\n1,2,3\n2,4,5\n", "2 columns have the name 'v'"),
+        ("year,v\n1871,\n1872,\n", "No column holds numbers"),
+        ("t,v\n", "no rows of numbers"),
+        ("", "empty"),
+        ("PK\x03\x04 cut short", "workbook"),
+        ("PAR1 cut short", "Parquet"),
+        ("CDF\x01 cut", "netCDF"),
+    ],
+)
+def test_doubt_is_refused_with_its_cause(read, text, message):
+    with pytest.raises(ValueError, match=message):
+        read(text)
+
+
+@pytest.mark.parametrize(
+    "option",
+    [{"decimal": ";"}, {"header": 0}, {"columns": []}, {"encoding": "x"}, {"sheet": "a"}],
+    ids=str,
+)
+def test_a_bad_option_is_named(read, option):
+    with pytest.raises(ValueError, match=next(iter(option))):
+        read("t,v\n1,2\n2,3\n", **option)
+
+
+def test_random_tables_come_back_exactly(read, rng):
+    for _ in range(25):
+        rows, width = rng.choice([5, 40, 2500], p=[0.45, 0.45, 0.1]), rng.integers(1, 4)
+        values = rng.normal(size=(rows, width)) * 10.0 ** rng.integers(-8, 9, width)
+        values[2:][rng.random((rows - 2, width)) < 0.2] = NAN
+        times = pd.date_range("2001-03-13", periods=rows, name="date")
+        text = pd.DataFrame(values, times, list("abc")[:width])[:: rng.choice([1, -1])].to_csv(
+            sep=str(rng.choice([",", ";", "\t"])),
+            decimal=str(rng.choice([".", ","])),
+            na_rep=str(rng.choice(["", "NA", "-"])),
+            date_format=str(rng.choice(["%Y-%m-%d", "%d.%m.%Y", "%m/%d/%Y"])),
+        )
+        text = rng.choice(["", "Flow, 2001\n\n"]) + text + rng.choice(["", "\nSource: us\n"])
+        check(read(text), values[:, 0] if width == 1 else values, times)
+
+
+def test_a_workbook(tmp_path):
+    book, path = openpyxl.Workbook(), tmp_path / "data.xlsx"
+    book.active.append(["Only notes"])
+    sheet = book.create_sheet("flow")
+    rows = [[datetime(2024, 1, day), v] for day, v in [(3, 1.234), (2, "#N/A"), (1, "2,5")]]
+    for row in [["Title"], [], ["date", "v"], *rows, ["Total", 3.734]]:
+        sheet.append([None, *row])
+    book.save(path)
+    check(dz.read_series(path), [2.5, NAN, 1.234], pd.date_range("2024-01-01", periods=3))
+    book.create_sheet("other").append([7])
+    book.save(path)
+    with pytest.raises(ValueError, match=r"\['flow', 'other'\].*sheet="):
+        dz.read_series(path)
+    check(dz.read_series(path, sheet="other"), [7], [0])
+
+
+@pytest.mark.parametrize("reset", [False, True])
+def test_parquet(tmp_path, reset):
+    times = pd.date_range("2024-01-01", periods=3, name="when")
+    frame = pd.DataFrame({"a": [1.234, NAN, 2], "site": list("xyz"), "b": [1, 5, 2]}, times)[::-1]
+    (frame.reset_index() if reset else frame).to_parquet(tmp_path / "data.parquet")
+    y = dz.read_series(tmp_path / "data.parquet")
+    check(y, [[1.234, 1], [NAN, 5], [2, 2]], times)
+    assert list(y.column.values) == ["a", "b"]
+
+
+@pytest.mark.parametrize("engine", ["h5netcdf", "scipy"])
+def test_netcdf_laid_out_as_a_simulation(tmp_path, rng, engine):
+    path, values = tmp_path / "data.nc", rng.normal(size=(4, 4))
+    data = xr.Dataset(
+        {"u": ("time", values[:, 2]), "y": (("time", "column"), values[:, :2])},
+        {"time": [0, 0.5, 1, 3], "column": ["u", "v"]},
+    ).assign(rain=("time", values[:, 3]))
+    data.to_netcdf(path, engine=engine)
+    xr.testing.assert_equal(dz.read_series(path), data["y"])
+    xr.testing.assert_equal(dz.read_series(path, columns="y"), data["y"])
+    xr.testing.assert_identical(dz.read_series(path, columns="rain"), data["rain"])
+
+
+def test_a_file_past_a_limit_is_refused(read, tmp_path):
+    with pytest.raises(ValueError, match="more than 5,000,000 rows"):
+        read("1\n" * 5_100_000)
+    with (tmp_path / "large.csv").open("wb") as file:
+        file.truncate(table.MAX_BYTES + 1)
+    with pytest.raises(ValueError, match="more than 300,000,000 bytes"):
+        dz.read_series(tmp_path / "large.csv")
+
+
+def test_reading_loads_no_compiler():
+    code = "import sys, dynzoo as dz; dz.datasets.nile(); print({'pymc', 'numba'} & {*sys.modules})"
+    assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
