@@ -1,6 +1,7 @@
-from . import models, plots, priors, systems
+from . import datasets, models, plots, priors, systems
 from .fitting import ConvergenceWarning, MisfitWarning, fit
 from .likelihood import log_likelihood
+from .reading import read_series
 from .simulation import EscapeError, simulate
 from .smoothing import smooth
 from .study import concentration
@@ -14,11 +15,13 @@ __all__ = [
     "Map",
     "MisfitWarning",
     "concentration",
+    "datasets",
     "fit",
     "log_likelihood",
     "models",
     "plots",
     "priors",
+    "read_series",
     "simulate",
     "smooth",
     "systems",
