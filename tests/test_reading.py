@@ -162,6 +162,7 @@ def test_dayfirst_settles_the_order(read, dayfirst, first):
         ("5,5\n3,1\n4,2\n", "Line 1 has '5,5'.*delimiter="),
         ("v\n5\n\n4\n", "Line 3 is empty.*empty_rows="),
         ("t,v\n1,about 5\n2,4\n3,1\n", "Line 2 .*about 5.*header="),
+        ("v\n<0.5\n1\n2\n", "Line 2 has '<0.5'"),
         ("t,v\n1,5\n2,four\n3,1\n", "Line 3 has 'four'"),
         ("t,v\n1,5\n2,4\n3,one\n", "Line 4 has 'one'"),
         ("t,v\n1,5\n2,1e999\n", "Line 3 .*not finite"),

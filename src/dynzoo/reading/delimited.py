@@ -37,8 +37,8 @@ def read_delimited(path: Path, options: Options) -> Table:
             table = find_table(_rows(lines, delimiter), options, delimiter)
     except UnicodeError:
         raise ValueError(
-            f"It is not {encoding} text, a workbook, Parquet or netCDF. Unpack it if it is "
-            "compressed, or name its encoding, such as encoding='cp932'."
+            f"It is not {options.encoding or 'plain'} text, a workbook, Parquet or netCDF. "
+            "Unpack it if it is compressed, or name its encoding, such as encoding='cp932'."
         ) from None
     return replace(table, decimal="." if delimiter == "," else None)
 

@@ -14,6 +14,7 @@ from dynzoo.reading.table import MARGIN, Options, Row, Table, check_size
 from dynzoo.reading.words import kind_of, names_time, stem
 
 BATCH_CELLS = 20_000  # Python strings are large, so only this many live at a time
+FLAGGED = re.compile(r"[<>~] ?-?\d[\d.,]*|-?\d[\d.,]* ?\*+")  # such as <0.5: a value, not a name
 SUMMARY = re.compile(
     r"(grand )?(total[es]?|sum|summe|gesamt|insgesamt|mean|average|mittelwert|moyenne|median"
     r"|min|max|minimum|maximum|sd|std|count)"
@@ -107,7 +108,8 @@ def _top(head: list[Row], places: list[int], header: int | None) -> tuple[int, l
     if not above:
         return start, []
     line, cells = above[-1]
-    if "datum" in _kinds(cells, places) and not any(map(names_time, cells)):
+    has_data = "datum" in _kinds(cells, places) or any(map(FLAGGED.fullmatch, cells))
+    if has_data and not any(map(names_time, cells)):
         raise ValueError(
             f"Line {line} has {', '.join(cells)[:60]!r}, which may be names or a row with a slip. "
             "Correct it, or pass the line of the names as header=."
