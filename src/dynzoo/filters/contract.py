@@ -93,6 +93,7 @@ class Method:
     smooths_edges: bool = False  # whether it has a gradient under a bounded family too
     # A sampler runs at a tighter accuracy only while rows * 6^accuracy stays below this.
     affordable: float = np.inf
+    drift: float = 0.0  # nats by which its levels may differ at every theta alike
     rugged: bool = False  # whether false modes multiply as rows are added
     # How the table gives the first state's prior; see `first_state`.
     first_state: Literal["none", "density", "quantiles"] = "none"

@@ -148,6 +148,7 @@ MIXTURE = Method(
     exact=False,
     differentiable=False,
     affordable=4000,
+    drift=1.0,
     first_state="quantiles",
 )
 SHADOWING = replace(MIXTURE, name="shadowing", deterministic=True)

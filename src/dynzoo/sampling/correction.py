@@ -43,12 +43,13 @@ def correct(coarse: Rung, fine: Rung, sample: Sample, rng: np.random.Generator) 
     chains, _, size = sample.positions.shape
     flat = sample.positions.reshape(-1, size)
     independent = fine[0] is not coarse[0]
+    drift = sum(each.method.drift for each in coarse[0].filters)
     changes = _changes(coarse, fine, _probes(sample, rng), rng)
 
     def is_near(changes: Array) -> bool:
         if independent:
             return np.isfinite(changes).any() and effective_share(changes) > FEWEST_KEPT
-        return _size(changes) < TOO_LARGE
+        return _size(changes - np.clip(np.median(changes), -drift, drift)) < TOO_LARGE
 
     reweighted = is_near(changes) and not changes.std() <= NEGLIGIBLE
     if reweighted:

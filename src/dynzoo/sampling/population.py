@@ -130,7 +130,7 @@ class Population:
             gains = self.scores[:, NEW] - self.scores[:, OLD]
             if not np.isfinite(gains).any():
                 raise ImpossibleData(
-                    f"No parameter value that was tried can explain the first {self.stage.rows} rows. "
+                    f"No parameter value that was tried explains the first {self.stage.rows} rows. "
                     "Check the data for outliers and the priors' range, or allow more noise."
                 )
             rise = (
