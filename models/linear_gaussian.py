@@ -17,6 +17,7 @@ def linear_gaussian(
     *,
     priors: Mapping[str, Any] | None = None,
     initial: Initial | None = None,
+    covariates: Any = None,
 ) -> pm.Model:
     """The posterior of a linear Gaussian state space model.
 
@@ -36,6 +37,8 @@ def linear_gaussian(
         Replaces the default priors of the parameters. A number fixes the value.
     initial
         Replaces the system's first state: ``"stationary"``, ``"diffuse"`` or ``(mean, cov)``.
+    covariates
+        A table with a column for each covariate of the system.
 
     Returns
     -------
@@ -50,4 +53,4 @@ def linear_gaussian(
     >>> round(dz.log_likelihood(model, {"tau": 1, "sigma": 1}), 6)
     -2.112086
     """
-    return plan_linear(system, y, priors, initial).build("LinearGaussian", KALMAN)
+    return plan_linear(system, y, priors, initial, covariates).build("LinearGaussian", KALMAN)

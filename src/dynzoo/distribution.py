@@ -101,7 +101,7 @@ def _call_from_numba(op: KernelOp, node: Apply, **_: Any) -> tuple[Any, str]:
 
 def log_density(filter: Filter, theta: Any, y: Any, inputs: Any, table: Any, accuracy: Any) -> Any:
     """The graph of log p(y | theta)."""
-    room = theta.type.shape[0] if filter.method.differentiable else 0
+    room = (theta.type.shape[0] or theta.shape[0]) if filter.method.differentiable else 0
     return Likelihood(filter)(
         theta, y if y.ndim == 2 else y[:, None], inputs, table, accuracy, 0, room
     )[0]

@@ -32,7 +32,11 @@ from dynzoo.filters.linear_system import (
     JOINT,
     STATES,
     Matrices,
+    covers,
+    first_row,
     first_state_adjoint,
+    load_row,
+    load_row_adjoint,
     unpack,
 )
 from dynzoo.jit import Array, allocating, inline, routine, stack_zeros
@@ -130,6 +134,7 @@ def replay(
     by_cov, by_diffuse, product = work[0], work[1], work[2]
     for stretch in range(stretches - 1, -1, -1):
         by_gains, squares = stack_zeros(GAINS), stack_zeros(COLUMNS)
+        load_row(system, stretch)
         means_adjoint(system, tape, stretch, by_mean, by_gains, squares, by)
         covariance_adjoint(tape, stretch, by_gains, squares, by_cov, by_diffuse)
         for i in range(JOINT):
@@ -140,18 +145,22 @@ def replay(
         if stretch < diffuse_stretches:
             cov = tape.diffuses[stretch]
             transform_adjoint(system.loading, cov, JOINT, STATES, product, by_diffuse, by.loading)
+        load_row_adjoint(by, stretch)
 
 
 @allocating
 def likelihood(
     theta: Array, y: Array, inputs: Array, table: Array, accuracy: int, seed: int, out: Array
 ) -> float:
-    system, tape, start = unpack(theta), blank_tape(len(y)), int(table[0, 0])
+    if not covers(theta, table, len(y)):
+        return math.nan
+    system, tape, start = first_row(theta, table), blank_tape(len(y)), int(table[0, 0])
     total, stretches, diffuse_stretches = forward(system, y, start, tape)
     if len(out) and total > -math.inf:
-        by, by_mean, work = unpack(out), np.zeros(STATES), np.zeros((3, JOINT, JOINT))
+        by, by_mean, work = unpack(out, table), np.zeros(STATES), np.zeros((3, JOINT, JOINT))
         replay(system, tape, stretches, diffuse_stretches, by_mean, work, by)
         first_state_adjoint(system, start, tape.means[0], tape.covs[0], by_mean, work[0], by)
+        load_row_adjoint(by, 0)
     return total
 
 
@@ -159,8 +168,10 @@ def likelihood(
 def terms(
     theta: Array, y: Array, inputs: Array, table: Array, accuracy: int, seed: int, out: Array
 ) -> float:
+    if not covers(theta, table, len(y)):
+        return math.nan
     tape = blank_tape(len(y))
-    total, stretches, _ = forward(unpack(theta), y, int(table[0, 0]), tape)
+    total, stretches, _ = forward(first_row(theta, table), y, int(table[0, 0]), tape)
     for stretch in range(stretches):
         for k in range(tape.starts[stretch], tape.starts[stretch + 1]):
             for column in range(COLUMNS):

@@ -14,7 +14,15 @@ from dynzoo.filters.gaussian import (
     transform,
 )
 from dynzoo.filters.kalman_pass import blank_tape, forward
-from dynzoo.filters.linear_system import COLUMNS, JOINT, STATES, first_state, unpack
+from dynzoo.filters.linear_system import (
+    COLUMNS,
+    JOINT,
+    STATES,
+    covers,
+    first_row,
+    first_state,
+    load_row,
+)
 from dynzoo.jit import Array, allocating
 
 
@@ -26,8 +34,10 @@ def draw(
 
     Returns NaN if the data leave a diffuse state undetermined.
     """
+    if not covers(theta, table, len(y)):
+        return math.nan
     np.random.seed(seed)
-    system, tape = unpack(theta), blank_tape(len(y))
+    system, tape = first_row(theta, table), blank_tape(len(y))
     total, stretch, diffuse_stretches = forward(system, y, int(table[0, 0]), tape)
     if total == -math.inf:
         return total
@@ -38,9 +48,11 @@ def draw(
     floors, scales = np.empty(size), np.empty(size)
     for j in range(STATES):
         loading[JOINT + j, j] = 1.0
-        for i in range(JOINT):
-            loading[i, j] = system.loading[i, j]
     for k in range(len(y) - 1, -1, -1):
+        load_row(system, k)
+        for i in range(JOINT):
+            for j in range(STATES):
+                loading[i, j] = system.loading[i, j]
         stretch -= k < tape.starts[stretch]
         is_diffuse = stretch < diffuse_stretches
         transform(loading, tape.covs[stretch], size, STATES, product, cov)
@@ -81,8 +93,12 @@ def simulate(
     theta: Array, y: Array, inputs: Array, table: Array, accuracy: int, seed: int, out: Array
 ) -> float:
     """A diffuse start has no law to draw from, so it begins at theta's first mean."""
+    if not covers(theta, table, len(y)):
+        for i in range(len(out)):
+            out[i] = math.nan
+        return 0
     np.random.seed(seed)
-    system, rows = unpack(theta), out.reshape(len(y), JOINT)
+    system, rows = first_row(theta, table), out.reshape(len(y), JOINT)
     state, joint = np.empty(STATES), np.empty(JOINT)
     cov, root = np.empty((STATES, STATES)), np.empty((JOINT, JOINT))
     valid = first_state(system, int(table[0, 0]), state, cov, root)
@@ -91,6 +107,8 @@ def simulate(
     square_root(system.noise, JOINT, root)
     kept = 0
     for k in range(len(y)):
+        if load_row(system, k):
+            valid &= square_root(system.noise, JOINT, root)
         for i in range(JOINT):
             joint[i] = system.offset[i]
             for j in range(STATES):

@@ -2,6 +2,7 @@
 
 Covariances depend on which values are missing but not on the values. Once they have converged, the
 following rows with the same gaps form one *stretch* that shares them, and only the mean is updated.
+In a system that varies in time, each row is a stretch of its own.
 """
 
 import math
@@ -18,6 +19,7 @@ from dynzoo.filters.gaussian import (
     condition,
     diffuse_scales,
     keep_diffuse,
+    square_root,
     transform,
 )
 from dynzoo.filters.linear_system import (
@@ -27,6 +29,7 @@ from dynzoo.filters.linear_system import (
     STATES,
     Matrices,
     first_state,
+    load_row,
 )
 from dynzoo.jit import Array, Indices, allocating, blank, inline, routine, stack_zeros
 
@@ -110,11 +113,13 @@ def update_covariance(
             )
         tape.kinds[stretch, column] = kind
         valid &= kind != DEGENERATE
-    converged = not is_diffuse
+    converged = not is_diffuse and len(system.table) == 1
     for i in range(STATES):
         for j in range(STATES):
             after[i, j] = joint[i, j]
-            converged &= (joint[i, j] - cov[i, j]) ** 2 <= CONVERGED**2 * cov[i, i] * cov[j, j]
+            # The variance of a state that the data fix may round to just below 0.
+            size = abs(cov[i, i] * cov[j, j])
+            converged &= (joint[i, j] - cov[i, j]) ** 2 <= CONVERGED**2 * size
     if is_diffuse:
         is_diffuse = keep_diffuse(diffuse, scales, STATES, tape.diffuses[stretch + 1])
     return valid, is_diffuse, converged
@@ -181,6 +186,8 @@ def run_stretches(
 ) -> tuple[float, int, int]:
     total, stretches, diffuse_stretches, tape.starts[0] = 0.0, 0, 0, 0
     while tape.starts[stretches] < len(y):
+        if load_row(system, stretches) and not square_root(system.noise, JOINT, work[0]):
+            return -math.inf, 0, 0
         diffuse_stretches += is_diffuse
         valid, is_diffuse, converged = update_covariance(
             system, y[tape.starts[stretches]], tape, stretches, is_diffuse, work

@@ -5,15 +5,21 @@ The next state and the present row are one Gaussian vector::
     (x[k+1], y[k]) ~ Normal(loading x[k] + offset, noise)
 
 so `loading` stacks the transition on the observation matrix, and `noise` is block diagonal. Theta
-holds these three, then the first state's mean and covariance. `table[0, 0]` is the kind of start.
+holds these three, then the first state's mean and covariance: the *block*. `table[0, 0]` is the
+kind of start.
+
+If V entries of the block vary in time, `table[1:, 0]` lists their positions in it, and theta goes
+on with their values as `(rows, V)`. What the block itself holds at those positions is never read.
+A stationary start is that of the first row's matrices.
 """
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from dynzoo.filters.gaussian import square_root, transform
-from dynzoo.jit import Array, allocating, blank
+from dynzoo.jit import Array, allocating, blank, inline
 
 STATES = blank("STATES")
 COLUMNS = blank("COLUMNS")
@@ -31,16 +37,24 @@ class Matrices(NamedTuple):
     noise: Array
     first_mean: Array
     first_cov: Array
+    flat: Array  # all of theta, of which the others are views
+    table: Array
 
 
-def start_table(initial: object) -> Array:
-    """The table for a system's `initial`."""
+def start_table(initial: object, varying: Sequence[int] = ()) -> Array:
+    """The table for a system's `initial`, and the positions of the entries that vary."""
     named = {"stationary": STATIONARY_START, "diffuse": DIFFUSE_START}
-    return np.full((1, 2), named[initial] if isinstance(initial, str) else GIVEN_START, float)
+    start = named[initial] if isinstance(initial, str) else GIVEN_START
+    return np.repeat(np.array([start, *varying], float)[:, None], 2, axis=1)
+
+
+@inline
+def block_size() -> int:
+    return JOINT * (STATES + 1 + JOINT) + STATES * (1 + STATES)
 
 
 @allocating
-def unpack(theta: Array) -> Matrices:
+def unpack(theta: Array, table: Array) -> Matrices:
     """Views of theta, or of its gradient."""
     offset = JOINT * STATES
     noise = offset + JOINT
@@ -51,8 +65,45 @@ def unpack(theta: Array) -> Matrices:
         theta[offset:noise],
         theta[noise:mean].reshape(JOINT, JOINT),
         theta[mean:cov],
-        theta[cov:].reshape(STATES, STATES),
+        theta[cov : block_size()].reshape(STATES, STATES),
+        theta,
+        table,
     )
+
+
+@allocating
+def first_row(theta: Array, table: Array) -> Matrices:
+    """The system at its first row. If it varies, it is a copy that `load_row` may write to."""
+    system = unpack(theta.copy() if len(table) > 1 else theta, table)
+    load_row(system, 0)
+    return system
+
+
+@inline
+def covers(theta: Array, table: Array, rows: int) -> bool:
+    """Whether theta holds the varying entries of this many rows."""
+    return len(theta) >= block_size() + max(rows, 1) * (len(table) - 1)
+
+
+@inline
+def load_row(system: Matrices, row: int) -> bool:
+    """Put a row's varying entries in their places. Returns whether that changed the noise."""
+    count, noise, changed = len(system.table) - 1, JOINT * (STATES + 1), False
+    for v in range(count):
+        position, value = int(system.table[1 + v, 0]), system.flat[block_size() + row * count + v]
+        changed |= position >= noise and system.flat[position] != value
+        system.flat[position] = value
+    return changed
+
+
+@inline
+def load_row_adjoint(by: Matrices, row: int) -> None:
+    """Move the gradient that has gathered in the varying entries' places to this row."""
+    count = len(by.table) - 1
+    for v in range(count):
+        position = int(by.table[1 + v, 0])
+        by.flat[block_size() + row * count + v] += by.flat[position]
+        by.flat[position] = 0.0
 
 
 @allocating

@@ -13,6 +13,12 @@ from dynzoo.systems.catalogue import (
 )
 from dynzoo.systems.flow import Flow
 from dynzoo.systems.linear import Linear
+from dynzoo.systems.linear_catalogue import (
+    autoregression,
+    local_trend,
+    seasonal,
+    vector_autoregression,
+)
 from dynzoo.systems.map import Map
 
 __all__ = [
@@ -20,12 +26,16 @@ __all__ = [
     "Linear",
     "Map",
     "ar1",
+    "autoregression",
     "local_level",
+    "local_trend",
     "logistic",
     "lotka_volterra",
     "quadratic",
     "ricker",
+    "seasonal",
     "sir",
     "tent",
     "theta_logistic",
+    "vector_autoregression",
 ]

@@ -1,15 +1,16 @@
 """A linear Gaussian system, written as a function from parameters to matrices."""
 
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import KW_ONLY, dataclass
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass, field
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pytensor.tensor as pt
-from pytensor.graph import Variable, graph_replace
+from pytensor.graph import Variable, graph_replace, vectorize_graph
 from pytensor.graph.traversal import ancestors, explicit_graph_inputs
 
+from dynzoo.arguments import check_known
 from dynzoo.systems.names import RESERVED, check_mapping, check_names
 from dynzoo.systems.tracing import argument_names, call_by_name, in_double_precision
 
@@ -34,13 +35,17 @@ class Linear:
     matrices
         Takes the parameters by name and returns a dict with the keys above; the offsets are
         optional. A value is a nested list, an array or a PyTensor expression. A number stands for
-        a 1 x 1 matrix.
+        a 1 x 1 matrix. It may also take ``t``, the number of the row, and covariates: any other
+        argument is one. The transition at row ``t`` gives the state at row ``t + 1``.
     params
         The default prior of each parameter. A prior with a shape gives an array.
     initial
         The state at the first row: ``"stationary"``, ``"diffuse"`` or ``(mean, cov)``.
     states
         Their names. By default ``x``, or ``x0``, ``x1`` and so on.
+    dims
+        For a parameter that is an array, the name and labels of each axis in the posterior, as in
+        ``{"phi": {"lag": [1, 2]}}``. None as the labels stands for the data's columns.
 
     Examples
     --------
@@ -64,17 +69,54 @@ class Linear:
     params: Mapping[str, Any]
     initial: Initial
     states: Sequence[str] | None = None
+    dims: Mapping[str, Mapping[str, Sequence[Any] | None]] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         check_mapping(self.params, "params")
-        if unknown := set(argument_names(self.matrices, "matrices")) - set(self.params):
-            raise ValueError(f"matrices takes {sorted(unknown)}, which params does not list.")
+        check_names([*self.params, *self.covariates], RESERVED)
         check_names([*self.params, *self.state_names], RESERVED)
+        self._check_arguments()
+        self._check_dims()
         if len(self.state_names) != self.size:
             raise ValueError(
                 f"states names {self.states}, but the transition has {self.size} rows."
             )
         first_state(self.initial, self.size)
+
+    def _check_arguments(self) -> None:
+        used = set(ancestors([x for x in self._block("diffuse") if isinstance(x, Variable)]))
+        if unused := [name for name, symbol in self.inputs.items() if symbol not in used]:
+            raise ValueError(
+                f"The arguments {unused} have no effect. `==` and `!=` do not compare symbolic "
+                "values: write pt.eq(t, 3) for t == 3."
+            )
+        if self.covariates and (unused := [k for k, v in self.symbols.items() if v not in used]):
+            raise ValueError(
+                f"matrices does not use the parameters {unused}. Is {list(self.covariates)} a "
+                "misspelling?"
+            )
+
+    def _check_dims(self) -> None:
+        check_known(self.dims, "dims", self.params)
+        for name, axes in self.dims.items():
+            shape = tuple(len(self.columns if each is None else each) for each in axes.values())
+            if shape != self.symbols[name].type.shape:
+                raise ValueError(
+                    f"dims gives {name} the shape {shape}, but its prior has the shape "
+                    f"{self.symbols[name].type.shape}. Give one label for each entry."
+                )
+
+    @property
+    def covariates(self) -> tuple[str, ...]:
+        """The arguments of `matrices` that are neither parameters nor `t`."""
+        names = argument_names(self.matrices, "matrices")
+        return tuple(name for name in names if name not in {*self.params, "t"})
+
+    @cached_property
+    def inputs(self) -> dict[str, Any]:
+        """A PyTensor scalar for each covariate, and for `t` if `matrices` takes it."""
+        names = argument_names(self.matrices, "matrices")
+        return {name: pt.dscalar(name) for name in names if name not in self.params}
 
     def __repr__(self) -> str:
         return f"Linear(states={list(self.state_names)}, params={list(self.params)})"
@@ -93,7 +135,7 @@ class Linear:
     @cached_property
     def entries(self) -> dict[str, np.ndarray]:
         """Every matrix and offset, as an array of PyTensor scalars and floats."""
-        given = call_by_name(self.matrices, self.symbols, "matrices")
+        given = call_by_name(self.matrices, self.symbols | self.inputs, "matrices")
         if not isinstance(given, Mapping) or not {*REQUIRED} <= {*given} <= {*REQUIRED, *OPTIONAL}:
             raise ValueError(
                 f"matrices must return a dict with the keys {list(REQUIRED)}, and optionally "
@@ -144,7 +186,11 @@ class Linear:
         }
 
     def scales(self, by_column: np.ndarray) -> dict[str, np.ndarray]:
-        """The scale of each parameter's prior: that of the columns whose noise or state it sets."""
+        """Each parameter's share of a summary of the columns, such as their scales.
+
+        It is that of the columns whose offset, state or noise the parameter sets. Failing those,
+        an array whose last axis runs over the columns takes them all, and any other their mean.
+        """
         shows = np.array(
             [
                 [isinstance(z, Variable) or z != 0 for z in row]
@@ -152,49 +198,86 @@ class Linear:
             ]
         )
         by_state = [by_column[each].mean() if each.any() else by_column.mean() for each in shows.T]
+        places = (
+            (self.entries["observation_offset"], by_column),
+            (np.diag(self.entries["state_cov"]), by_state),
+            (np.diag(self.entries["observation_cov"]), by_column),
+        )
         scales = {}
         for name, symbol in self.symbols.items():
-            scales[name] = by_column.mean()
-            for matrix, known in (("state_cov", by_state), ("observation_cov", by_column)):
-                variances = zip(np.diag(self.entries[matrix]), known, strict=True)
-                found = [
-                    s
-                    for v, s in variances
-                    if isinstance(v, Variable) and symbol in set(ancestors([v]))
-                ]
+            shape = symbol.type.shape
+            over_columns = len(by_column) > 1 and shape[-1:] == by_column.shape
+            scales[name] = by_column if over_columns else by_column.mean()
+            for entries, known in places:
+                found = [s for x, s in zip(entries, known, strict=True) if _depends(x, {symbol})]
                 if found:
-                    scales[name] = (
-                        np.array(found) if symbol.type.shape == (len(found),) else np.mean(found)
-                    )
+                    scales[name] = np.array(found) if shape == (len(found),) else np.mean(found)
         return scales
 
-    def theta(self, values: Mapping[str, Any], initial: Initial, level: Any = None) -> Any:
-        """The kernels' theta for these parameter values, which may be symbolic.
+    def varying(self, changing: Collection[str] = ()) -> list[int]:
+        """The positions in theta of the entries that depend on `t`, a covariate or `changing`."""
+        sources = {*self.inputs.values(), *(self.symbols[name] for name in changing)}
+        return [i for i, entry in enumerate(self._block("diffuse")) if _depends(entry, sources)]
+
+    def theta(
+        self,
+        values: Mapping[str, Any],
+        initial: Initial,
+        inputs: Any,
+        level: Any = None,
+        changing: Collection[str] = (),
+    ) -> Any:
+        """The kernels' theta for these parameter values and the series' `inputs`, as a graph.
 
         `level` is where simulations of a diffuse start begin. The likelihood does not depend on it.
+        The value of a parameter in `changing` may have a leading axis with an entry for each row.
         """
+        block, varying = self._block(initial, level), self.varying(changing)
+        swaps = {
+            symbol: _fitted(values[name], symbol, name in changing)
+            for name, symbol in self.symbols.items()
+        }
+        # The numbers stay in one array, so that the graph grows only with the other entries.
+        theta = pt.constant(np.array([0.0 if isinstance(x, Variable) else x for x in block], float))
+        symbolic = {i for i, entry in enumerate(block) if isinstance(entry, Variable)}
+        if steady := sorted(symbolic - set(varying)):
+            theta = theta[np.array(steady)].set(pt.stack(in_double_precision(list(block[steady]))))
+            plain = {k: v for k, v in swaps.items() if v.ndim == k.ndim}
+            theta = graph_replace(theta, plain, strict=False)
+        if not varying:
+            return theta
+        inputs, order = pt.as_tensor(inputs), ["t", *self.covariates]
+        swaps |= {symbol: inputs[:, order.index(name)] for name, symbol in self.inputs.items()}
+        entries = vectorize_graph(in_double_precision(list(block[varying])), swaps)
+        by_row = [entry + pt.zeros_like(inputs[:, 0]) for entry in entries]
+        return pt.concatenate([theta, pt.stack(by_row, axis=1).ravel()])
+
+    def _block(self, initial: Initial, level: Any = None) -> np.ndarray:
         transition, observation, state_cov, observation_cov, *offsets = self.entries.values()
         corner = np.zeros(observation.shape)
         noise = np.block([[state_cov, corner.T], [corner, observation_cov]])
         mean, cov = first_state(initial, self.size)
         mean = mean if level is None else _entries(level, "level")
         parts = [transition, observation, *offsets, noise, mean, cov]
-        flat = np.concatenate([part.ravel() for part in parts])
-        # The constants stay in one array, so that the graph grows only with the entries that vary.
-        varying = [i for i, entry in enumerate(flat) if isinstance(entry, Variable)]
-        theta = pt.constant(np.array([0.0 if isinstance(x, Variable) else x for x in flat], float))
-        if not varying:
-            return theta
-        theta = theta[np.array(varying)].set(pt.stack(in_double_precision(list(flat[varying]))))
-        swaps = {}
-        for name, symbol in self.symbols.items():
-            value = pt.as_tensor(values[name]).astype("float64")
-            if value.ndim > symbol.ndim:
-                raise ValueError(
-                    f"{name} must have the shape {symbol.type.shape}, as its default has."
-                )
-            swaps[symbol] = value if not symbol.ndim else pt.broadcast_to(value, symbol.type.shape)
-        return graph_replace(theta, swaps, strict=False)
+        return np.concatenate([part.ravel() for part in parts])
+
+
+def _depends(entry: Any, sources: set[Any]) -> bool:
+    return isinstance(entry, Variable) and not sources.isdisjoint(ancestors([entry]))
+
+
+def _fitted(given: Any, symbol: Any, may_change: bool) -> Any:
+    """A parameter's value in the shape of its symbol, or with one of those for each row."""
+    value, shape = pt.as_tensor(given).astype("float64"), symbol.type.shape
+    if may_change and value.ndim == symbol.ndim + 1:
+        return pt.specify_shape(value, (None, *shape)) if shape else value
+    sizes = zip(value.type.shape[::-1], shape[::-1], strict=False)
+    if value.ndim > symbol.ndim or not all(size in (wanted, None) for size, wanted in sizes):
+        raise ValueError(
+            f"{symbol.name} must have the shape {shape}, as its default has, not "
+            f"{value.type.shape}."
+        )
+    return value if value.type.shape == shape else pt.broadcast_to(value, shape)
 
 
 def first_state(initial: Initial, size: int) -> tuple[np.ndarray, np.ndarray]:
