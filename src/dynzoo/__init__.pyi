@@ -1,10 +1,11 @@
 from . import models, plots, priors, systems
+from .decoding import regimes
 from .fitting import ConvergenceWarning, MisfitWarning, fit
 from .likelihood import log_likelihood
 from .simulation import EscapeError, simulate
 from .smoothing import smooth
 from .study import concentration
-from .systems import Flow, Linear, Map
+from .systems import Flow, Linear, Map, MarkovChain
 
 __all__ = [
     "ConvergenceWarning",
@@ -12,6 +13,7 @@ __all__ = [
     "Flow",
     "Linear",
     "Map",
+    "MarkovChain",
     "MisfitWarning",
     "concentration",
     "fit",
@@ -19,6 +21,7 @@ __all__ = [
     "models",
     "plots",
     "priors",
+    "regimes",
     "simulate",
     "smooth",
     "systems",

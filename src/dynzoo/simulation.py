@@ -12,9 +12,10 @@ from dynzoo.arguments import Seed, check_choice, check_count
 from dynzoo.filters.contract import MAX_SEED
 from dynzoo.filters.families import FAMILIES
 from dynzoo.plans.linear import simulate_linear
+from dynzoo.plans.markov import simulate_markov
 from dynzoo.plans.nonlinear import simulate_nonlinear
 from dynzoo.series import as_inputs, check_rows
-from dynzoo.systems import Flow, Linear, Map
+from dynzoo.systems import Flow, Linear, Map, MarkovChain
 from dynzoo.timeline import as_times, is_ordered
 
 
@@ -23,7 +24,7 @@ class EscapeError(ValueError):
 
 
 def simulate(
-    system: Map | Flow | Linear,
+    system: Map | Flow | Linear | MarkovChain,
     params: Mapping[str, Any],
     *,
     n: int | None = None,
@@ -37,7 +38,7 @@ def simulate(
     Parameters
     ----------
     system
-        A `Map`, a `Flow` or a `Linear`.
+        A `Map`, a `Flow`, a `Linear` or a `MarkovChain`.
     params
         A value for each parameter. ``sigma`` and ``tau`` are the standard deviations of the
         observation noise and the dynamical noise; one that is left out is absent. A map's state
@@ -69,8 +70,8 @@ def simulate(
     >>> dz.simulate(dz.systems.quadratic, {"a": 2, "x": 0.25}, n=3)["y"].values
     array([ 0.25   ,  0.875  , -0.53125])
     """
-    if not isinstance(system, Map | Flow | Linear):
-        raise TypeError(f"system must be a Map, a Flow or a Linear, not {system!r}.")
+    if not isinstance(system, Map | Flow | Linear | MarkovChain):
+        raise TypeError(f"system must be a Map, a Flow, a Linear or a MarkovChain, not {system!r}.")
     if not isinstance(params, Mapping):
         raise TypeError(f"params must be a dict from names to numbers, not {params!r}.")
     check_choice(family, "family", ["normal"] if isinstance(system, Linear) else FAMILIES)
@@ -81,6 +82,8 @@ def simulate(
     )
     if isinstance(system, Linear):
         filter, theta, table = simulate_linear(system, params, inputs)
+    elif isinstance(system, MarkovChain):
+        filter, theta, table = simulate_markov(system, params, FAMILIES[family])
     else:
         filter, theta, table = simulate_nonlinear(system, params, FAMILIES[family], rng)
     columns, states = len(system.columns), system.state_names
@@ -107,7 +110,7 @@ def simulate(
     return data.assign({name: ("time", rows[:, columns + i]) for i, name in enumerate(states)})
 
 
-def _checked_times(system: Map | Flow | Linear, n: int | None, times: Any) -> pd.Index:
+def _checked_times(system: object, n: int | None, times: Any) -> pd.Index:
     if times is None:
         check_rows(rows := check_count(n, "n"))
         return pd.RangeIndex(rows)

@@ -27,6 +27,8 @@ Operation          Returns                      Writes to ``out``
 ``terms``          the same                     (rows,) log p(y[k] | y[:k], theta)
 ``draw``           a finite number on success   (rows, states) from p(states | y, theta)
 ``simulate``       the rows before any escape   (rows, columns + states) from the model
+``marginals``      log p(y | theta)             (rows, regimes) p(regime | y, theta); optional
+``most_likely``    a finite number on success   (rows,) the most probable path; optional
 =================  ===========================  ==============================================
 
 A likelihood of -inf says that the data are impossible, and NaN that the filter could not tell.
@@ -45,7 +47,7 @@ import numpy as np
 from dynzoo.filters.families import NORMAL, Family
 from dynzoo.jit import Array, Compiled, c_function, specialise
 
-type Operation = Literal["likelihood", "terms", "draw", "simulate"]
+type Operation = Literal["likelihood", "terms", "draw", "simulate", "marginals", "most_likely"]
 
 # What a model's own logp uses, and the tightest level that is tried.
 DEFAULT_ACCURACY, MAX_ACCURACY = 1, 4
@@ -86,6 +88,8 @@ class Method:
     # How the table gives the first state's prior; see `first_state`.
     first_state: Literal["none", "density", "quantiles"] = "none"
     one_pass: Callable[..., Any] | None = None  # for kernels that come from `passes`
+    marginals: Callable[..., float] | None = None
+    most_likely: Callable[..., float] | None = None
 
 
 @dataclass(frozen=True, eq=False)

@@ -20,11 +20,13 @@ from dynzoo.systems.linear_catalogue import (
     vector_autoregression,
 )
 from dynzoo.systems.map import Map
+from dynzoo.systems.markov import MarkovChain
 
 __all__ = [
     "Flow",
     "Linear",
     "Map",
+    "MarkovChain",
     "ar1",
     "autoregression",
     "local_level",
