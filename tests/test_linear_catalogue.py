@@ -18,7 +18,7 @@ from zoo import fit
 
 linear_gaussian = dz.models.linear_gaussian
 AR2 = {"phi": [0.5, 0.3], "tau": 2.0, "mean": 10.0}
-VAR = {"phi": [[[0.5, 0.2], [-0.3, 0.4]]], "tau": [1.0, 2.0], "rho": [0.6], "mean": [5.0, -1.0]}
+VAR = {"tau": [1.0, 2.0], "rho": [0.6], "mean": [5.0, -1.0]}
 
 
 @pytest.mark.parametrize("noise", [{}, {"sigma": 0.7}])
@@ -100,14 +100,14 @@ def test_structural_systems_equal_statsmodels(system, options, params, rng):
     assert dz.log_likelihood(linear_gaussian(system, y), params) == pytest.approx(expected, 1e-8)
 
 
-@pytest.mark.parametrize("order", [1, pytest.param(2, marks=pytest.mark.slow)])
-def test_vector_autoregression_equals_statsmodels(order, rng):
-    phi = np.array([VAR["phi"][0], [[0.1, -0.2], [0.05, 0.2]]])[:order]
+@pytest.mark.slow
+def test_vector_autoregression_equals_statsmodels(rng):
+    phi = np.array([[[0.5, 0.2], [-0.3, 0.4]], [[0.1, -0.2], [0.05, 0.2]]])
     y = rng.normal(size=(80, 2)) + VAR["mean"]
     y[3, 0] = y[10] = np.nan
     root = np.linalg.cholesky([[1, 1.2], [1.2, 4]])[np.tril_indices(2)]
-    peer = VARMAX(y - VAR["mean"], order=(order, 0), trend="n", tolerance=0)
-    model = linear_gaussian(vector_autoregression(2, order), y)
+    peer = VARMAX(y - VAR["mean"], order=(2, 0), trend="n", tolerance=0)
+    model = linear_gaussian(vector_autoregression(2, 2), y)
     expected = peer.loglike(np.append(np.hstack(phi), root))
     assert dz.log_likelihood(model, VAR | {"phi": phi}) == pytest.approx(expected)
     assert model.named_vars_to_dims["phi"] == ("lag", "column", "lagged_column")

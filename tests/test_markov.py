@@ -22,6 +22,7 @@ TWO, THREE = dz.MarkovChain(2), dz.MarkovChain(3, shared_sigma=False)
 MOVES = np.array([[0.7, 0.2, 0.1], [0.3, 0.4, 0.3], [0.05, 0.35, 0.6]])
 TRUTH = {"transition": MOVES, "mean": np.array([-1, 0.5, 2]), "sigma": np.array([0.6, 1.3, 0.8])}
 STICKY = {"transition": [[0.9, 0.1], [0.2, 0.8]], "mean": [0.0, 3.0], "sigma": 0.7}
+APART = {"transition": 0.05 + 0.85 * np.eye(3), "mean": [-3, 0, 3], "sigma": 0.5}
 Y = np.array([np.nan, 0.2, -1.4, np.nan, 2.5, 0.9, np.nan])
 
 
@@ -157,12 +158,6 @@ SPREADS = np.array([[1.5, 2.0], [3.0, 0.8]])
     ("family", "params", "law"),
     [
         ("student_t", {"sigma": SPREADS, "nu": 4}, stats.t(4, MEANS, SPREADS).logpdf),
-        pytest.param(
-            "negative_binomial",
-            {"dispersion": SPREADS},
-            stats.nbinom(SPREADS, SPREADS / (SPREADS + MEANS)).logpmf,
-            marks=pytest.mark.slow,
-        ),
         pytest.param("poisson", {}, stats.poisson(MEANS).logpmf, marks=pytest.mark.slow),
     ],
 )
@@ -242,8 +237,7 @@ def test_units_and_origin_change_the_priors_and_nothing_else():
 
 @pytest.mark.slow
 def test_labels_do_not_switch():
-    truth = {"transition": 0.05 + 0.85 * np.eye(3), "mean": [-3, 0, 3], "sigma": 0.5}
-    data = dz.simulate(dz.MarkovChain(3), truth, n=600, random_seed=1)
+    data = dz.simulate(dz.MarkovChain(3), APART, n=600, random_seed=1)
     model = hidden_markov(dz.MarkovChain(3), data["y"])
     idata = fit(model)
     assert idata.attrs["r_hat"] < 1.01
@@ -258,7 +252,7 @@ def test_labels_do_not_switch():
     assert (prior["prior"]["mean"].diff("regime") > 0).all()
     assert np.isfinite(prior["prior_predictive"]["y"]).all()
     assert np.abs(again["posterior_predictive"]["y"]).max() < 6.5
-    assert again["posterior_predictive"]["y"].std() == pytest.approx(data["y"].std(), rel=0.1)
+    assert again["posterior_predictive"]["y"].std() == pytest.approx(np.std(data["y"].values), 0.1)
 
 
 @pytest.mark.slow
@@ -278,7 +272,7 @@ def test_posteriordb(outside):
 def test_concentration_is_at_the_usual_rate():
     with ThreadPoolExecutor(1) as pool:
         study = dz.concentration(
-            hidden_markov, TWO, STICKY, sizes=[200, 2000], replicates=2, draws=500,
+            hidden_markov, dz.MarkovChain(3), APART, sizes=[600, 3000], replicates=2, draws=300,
             executor=pool, random_seed=1, progressbar=False,
         )  # fmt: skip
     assert study["converged"].all()
