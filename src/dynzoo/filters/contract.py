@@ -29,6 +29,8 @@ Operation          Returns                      Writes to ``out``
 ``draw``           a finite number on success   (rows, states) from p(states | y, theta)
 ``simulate``       the rows before any escape   (rows, columns + states) from the model
 ``replicate``      0                            the same, with new data for the states there
+``marginals``      log p(y | theta)             (rows, regimes) p(regime | y, theta); optional
+``most_likely``    a finite number on success   (rows,) the most probable path; optional
 =================  ===========================  ==============================================
 
 A likelihood of -inf says that the data are impossible, and NaN that the filter could not tell.
@@ -47,7 +49,9 @@ import numpy as np
 from dynzoo.filters.families import NORMAL, Family
 from dynzoo.jit import Array, Compiled, c_function, digest, specialise
 
-type Operation = Literal["likelihood", "terms", "draw", "simulate", "replicate"]
+type Operation = Literal[
+    "likelihood", "terms", "draw", "simulate", "replicate", "ranks", "marginals", "most_likely"
+]
 
 # What a model's own logp uses, and the tightest level that is tried.
 DEFAULT_ACCURACY, MAX_ACCURACY = 1, 4
@@ -103,6 +107,8 @@ class Method:
     # The methods that correct the guide's draws: the first that is precise enough. The last takes
     # over if that fails.
     judges: tuple["Method", ...] = ()
+    marginals: Callable[..., float] | None = None
+    most_likely: Callable[..., float] | None = None
 
 
 @dataclass(frozen=True, eq=False)

@@ -18,16 +18,26 @@ from dynzoo.systems.catalogue import (
 )
 from dynzoo.systems.flow import Flow
 from dynzoo.systems.linear import Linear
+from dynzoo.systems.linear_catalogue import (
+    autoregression,
+    local_trend,
+    seasonal,
+    vector_autoregression,
+)
 from dynzoo.systems.map import Map
+from dynzoo.systems.markov import MarkovChain
 
 __all__ = [
     "Flow",
     "Linear",
     "Map",
+    "MarkovChain",
     "ar1",
+    "autoregression",
     "henon",
     "hes1",
     "local_level",
+    "local_trend",
     "logistic",
     "lorenz63",
     "lotka_volterra",
@@ -35,7 +45,9 @@ __all__ = [
     "quadratic",
     "repressilator",
     "ricker",
+    "seasonal",
     "sir",
     "tent",
     "theta_logistic",
+    "vector_autoregression",
 ]
