@@ -4,7 +4,7 @@ from .likelihood import log_likelihood
 from .simulation import EscapeError, simulate
 from .smoothing import smooth
 from .study import concentration
-from .systems import Flow, Linear, Map
+from .systems import Flow, Linear, Map, Simulator
 
 __all__ = [
     "ConvergenceWarning",
@@ -13,6 +13,7 @@ __all__ = [
     "Linear",
     "Map",
     "MisfitWarning",
+    "Simulator",
     "concentration",
     "fit",
     "log_likelihood",

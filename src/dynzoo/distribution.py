@@ -16,6 +16,7 @@ from pytensor.graph import Apply, Op
 from pytensor.link.numba.dispatch.basic import numba_njit, register_funcify_and_cache_key
 
 from dynzoo.filters.contract import DEFAULT_ACCURACY, MAX_SEED, SIGNATURE, Filter, Operation
+from dynzoo.filters.simulated import Interpreted, Simulated, no_density
 from dynzoo.graphs import value_of
 from dynzoo.jit import Array, digest, source_digest
 from dynzoo.series import Series
@@ -74,7 +75,9 @@ class Simulator(KernelOp):
 
 
 @register_funcify_and_cache_key(KernelOp)
-def _call_from_numba(op: KernelOp, node: Apply, **_: Any) -> tuple[Any, str]:
+def _call_from_numba(op: KernelOp, node: Apply, **_: Any) -> tuple[Any, str | None]:
+    if isinstance(op.filter, Interpreted):
+        return op.filter.for_numba(), None
     kernel = numba.types.ExternalFunction(op.filter.load(op.operation), SIGNATURE)
 
     @numba_njit(fastmath=False)
@@ -150,6 +153,8 @@ class FilteredRV(SeriesRV):
 @_logprob.register(FilteredRV)
 def _filtered_logprob(op: FilteredRV, values: list[Any], _rng: Any, *inputs: Any, **_: Any) -> Any:
     theta, covariates, table = inputs
+    if isinstance(op.filter, Simulated):
+        return no_density(theta, values[0])
     return log_density(op.filter, theta, values[0], covariates, table, DEFAULT_ACCURACY)
 
 

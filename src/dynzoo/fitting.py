@@ -14,6 +14,12 @@ from dynzoo.arguments import Seed, check_count
 from dynzoo.graphs import value_of
 from dynzoo.progress import progress_bar
 from dynzoo.sampling.checks import is_misfit
+from dynzoo.sampling.likelihood_free import (
+    FAR_FROM_DATA,
+    SimulatedOutcome,
+    is_simulated,
+    sample_by_simulation,
+)
 from dynzoo.sampling.posterior import Posterior
 from dynzoo.sampling.strategy import Outcome, sample_posterior
 
@@ -85,7 +91,8 @@ def fit(
     try:
         posterior = Posterior(model, threads if cores > 1 else None)
         with progress_bar(progressbar) as announce, np.errstate(invalid="ignore"):
-            outcome = sample_posterior(posterior, shape, cores, rng, announce)
+            sampler = sample_by_simulation if is_simulated(posterior) else sample_posterior
+            outcome = sampler(posterior, shape, cores, rng, announce)
     finally:
         threads.shutdown(cancel_futures=True)
     if outcome.problems:
@@ -105,6 +112,11 @@ def fit(
         )
     idata = _as_tree(posterior, outcome)
     idata.attrs["misfit"] = int(misfit)
+    if isinstance(outcome, SimulatedOutcome):
+        idata.attrs |= {"tolerance": outcome.tolerance, "simulations": outcome.simulations}
+        if outcome.far:
+            idata.attrs["misfit"] = 1
+            warnings.warn(FAR_FROM_DATA, MisfitWarning, stacklevel=2)
     return idata
 
 

@@ -13,8 +13,9 @@ from dynzoo.filters.contract import MAX_SEED
 from dynzoo.filters.families import FAMILIES
 from dynzoo.plans.linear import simulate_linear
 from dynzoo.plans.nonlinear import simulate_nonlinear
+from dynzoo.plans.simulated import simulate_function
 from dynzoo.series import as_inputs, check_rows
-from dynzoo.systems import Flow, Linear, Map
+from dynzoo.systems import Flow, Linear, Map, Simulator
 from dynzoo.timeline import as_times, is_ordered
 
 
@@ -23,7 +24,7 @@ class EscapeError(ValueError):
 
 
 def simulate(
-    system: Map | Flow | Linear,
+    system: Map | Flow | Linear | Simulator,
     params: Mapping[str, Any],
     *,
     n: int | None = None,
@@ -37,7 +38,7 @@ def simulate(
     Parameters
     ----------
     system
-        A `Map`, a `Flow` or a `Linear`.
+        A `Map`, a `Flow`, a `Linear` or a `Simulator`.
     params
         A value for each parameter. ``sigma`` and ``tau`` are the standard deviations of the
         observation noise and the dynamical noise; one that is left out is absent. A map's state
@@ -69,11 +70,11 @@ def simulate(
     >>> dz.simulate(dz.systems.quadratic, {"a": 2, "x": 0.25}, n=3)["y"].values
     array([ 0.25   ,  0.875  , -0.53125])
     """
-    if not isinstance(system, Map | Flow | Linear):
-        raise TypeError(f"system must be a Map, a Flow or a Linear, not {system!r}.")
+    if not isinstance(system, Map | Flow | Linear | Simulator):
+        raise TypeError(f"system must be a Map, a Flow, a Linear or a Simulator, not {system!r}.")
     if not isinstance(params, Mapping):
         raise TypeError(f"params must be a dict from names to numbers, not {params!r}.")
-    check_choice(family, "family", ["normal"] if isinstance(system, Linear) else FAMILIES)
+    check_choice(family, "family", FAMILIES if isinstance(system, Map | Flow) else ["normal"])
     index, rng = _checked_times(system, n, times), np.random.default_rng(random_seed)
     n = len(index)
     inputs = as_inputs(
@@ -81,6 +82,8 @@ def simulate(
     )
     if isinstance(system, Linear):
         filter, theta, table = simulate_linear(system, params, inputs)
+    elif isinstance(system, Simulator):
+        filter, theta, table = simulate_function(system, params)
     else:
         filter, theta, table = simulate_nonlinear(system, params, FAMILIES[family], rng)
     columns, states = len(system.columns), system.state_names
@@ -95,7 +98,7 @@ def simulate(
         raise EscapeError(
             f"The orbit escaped near row {int(kept[0])} of {n}, with {dict(params)}. Choose "
             "parameters that keep it bounded, less dynamical noise, or another seed."
-        )
+        ) from getattr(filter, "failure", None)
     rows = out.reshape(n, -1)
     data = xr.Dataset(coords={"time": index.to_numpy()})
     if columns == 1:
@@ -107,7 +110,7 @@ def simulate(
     return data.assign({name: ("time", rows[:, columns + i]) for i, name in enumerate(states)})
 
 
-def _checked_times(system: Map | Flow | Linear, n: int | None, times: Any) -> pd.Index:
+def _checked_times(system: object, n: int | None, times: Any) -> pd.Index:
     if times is None:
         check_rows(rows := check_count(n, "n"))
         return pd.RangeIndex(rows)

@@ -14,11 +14,13 @@ from dynzoo.systems.catalogue import (
 from dynzoo.systems.flow import Flow
 from dynzoo.systems.linear import Linear
 from dynzoo.systems.map import Map
+from dynzoo.systems.simulator import Simulator
 
 __all__ = [
     "Flow",
     "Linear",
     "Map",
+    "Simulator",
     "ar1",
     "local_level",
     "logistic",
