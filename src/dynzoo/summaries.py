@@ -102,7 +102,8 @@ class _Column:
         usable = list(islice((each for each in pairs if each[1].sum() >= FEWEST_PAIRS), LAGS[-1]))
         # For each lag, weights that average over the pairs of rows that are both seen.
         self.lags = [
-            (lag, both / both.sum()) for lag, both in (usable[k - 1] for k in LAGS[LAGS <= len(usable)])
+            (lag, both / both.sum())
+            for lag, both in (usable[k - 1] for k in LAGS[len(usable) >= LAGS])
         ]
 
     def summarise(self, y: Array) -> tuple[list[Array], Array]:

@@ -86,9 +86,15 @@ class Interpreted(Simulated):
         return call_python
 
 
+class _Refusal(CheckAndRaise):
+    def pullback(self, *_: Any) -> Any:
+        # PyMC's samplers ask for this first, and some would hide an error at run time.
+        raise ValueError(NO_LIKELIHOOD)
+
+
 def no_density(theta: Any, y: Any) -> Any:
     """A graph that raises only when it runs: PyMC builds it even to get a prior's density."""
-    return CheckAndRaise(ValueError, NO_LIKELIHOOD)(theta.sum(), y.shape[0] < 0)
+    return _Refusal(ValueError, NO_LIKELIHOOD)(theta.sum(), y.shape[0] < 0)
 
 
 def _check_offered(operation: Operation) -> None:

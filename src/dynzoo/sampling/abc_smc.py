@@ -97,7 +97,9 @@ def narrow(
         present = Generation(chains, tests, reduction, blur, survival, weighted=bool(last))
         # Another test at least halves the share that pass, for a generation and for the result.
         ahead = 2 * spent / fewest * (2 * kept + WEIGHT_LOSS * reserve)
-        if last and (blur <= sharp or simulations.used + max(ahead, cost) > limit):
+        # The adjustment cannot mend the blur of several modes, so it is cut further while cheap.
+        cheap = fewest * len(streams) > 2 * KEPT_SHARE * spent
+        if last and (blur <= sharp / (1 + cheap) or simulations.used + max(ahead, cost) > limit):
             return present
         last = _tightened(present, min(kept, max(fewest // 2, FEWEST_PARTICLES)))
         if simulations.used + cost > limit:

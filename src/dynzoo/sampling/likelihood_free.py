@@ -28,17 +28,18 @@ from dynzoo.sampling.synthetic import repeats_for, synthetic_round
 
 # Blurs, in posterior sds: at which ABC stops, at which it hands over to the synthetic likelihood,
 # and beyond which a linear adjustment is not to be trusted.
-SHARP, PILOT_SHARP, BLURRED = 0.6, 1.0, 2.0
+SHARP, PILOT_SHARP, BLURRED = 0.7, 1.0, 2.0
 PILOT_SHARE = 0.4  # of the budget, before the synthetic likelihood
 EFFECTIVE = 350  # particles for a chain: with fewer, R-hat often passes 1.01 by chance
 MOST_COPIES = 3  # draws for each effective particle, in long chains
 PATIENCE = 3  # times the particles wanted, after which more will not make the chains agree
+DISAGREEMENT = 1.0  # of the two methods' means, in ABC's sds
 SYNTHETIC_ROUND = 200  # positions for a chain at a time
 NEIGHBOURS, LONELY, FAR = 1000, 0.99, 1.5  # see `is_far`
 
 FAR_FROM_DATA = (
-    "The data lie far from every series that the model simulates, so the draws are only the least "
-    "bad values. Check the data's units and the priors' range, and compare the data with "
+    "The data lie far from every series that the model simulates, so the draws mean "
+    "little. Check the data's units and the priors' range, and compare the data with "
     "pm.sample_posterior_predictive."
 )
 
@@ -74,8 +75,9 @@ def sample_by_simulation(
     finish = _by_abc if simulations.method == "abc" else _by_synthetic_likelihood
     sample, problems = finish(_Harvest(simulations, streams, draws, wanted), last, far)
     verdict = judge(sample)
+    starved = verdict.problems or last.blur > BLURRED
     problems = verdict.problems + problems
-    if problems and simulations.used > 0.8 * simulations.budget:
+    if problems and starved and not far:
         problems.append(f"the budget, simulations={simulations.budget}, may be too small")
     history = [f"ABC generation {i}: tolerance {x:.3g}" for i, (_, x) in enumerate(last.tests, 1)]
     return SimulatedOutcome(
@@ -142,7 +144,7 @@ def _by_abc(harvest: _Harvest, last: Generation, far: bool) -> tuple[Sample, lis
     if min(map(len, chains)) < FEWEST_PARTICLES:
         chains, problems = last.chains, ["too few simulations came near the data"]
     if last.blur > BLURRED:
-        problems.append("the posterior was still narrowing when the simulations ran out")
+        problems.append("the posterior was still narrowing at the last generation")
     return as_sample(chains), problems
 
 
@@ -150,12 +152,12 @@ def _by_synthetic_likelihood(
     harvest: _Harvest, last: Generation, far: bool
 ) -> tuple[Sample, list[str]]:
     simulations, seed = harvest.simulations, int(harvest.streams[0].integers(2**63))
-    repeats = repeats_for(last.reduction, last.survival)
+    repeats = repeats_for(last)
     affordable = (simulations.budget - simulations.used) // (repeats * len(last.chains))
     shape = max(min(SYNTHETIC_ROUND, affordable), 1), repeats
 
     def more(proposal: KernelMixture, rng: np.random.Generator) -> Particles:
-        return synthetic_round(simulations, proposal, last.reduction, shape, rng)
+        return synthetic_round(simulations, proposal, last, shape, rng)
 
     def as_sample(chains: list[Particles]) -> Sample:
         return harvest.sample("importance", chains, seed)
@@ -166,7 +168,12 @@ def _by_synthetic_likelihood(
     if min(map(len, chains)) < FEWEST_PARTICLES:
         problem = "the synthetic likelihood was 0 almost everywhere, so these draws are ABC's"
         return harvest.sample("abc-smc", guides, seed), [problem]
-    return as_sample(chains), []
+    sample, rng = as_sample(chains), np.random.default_rng(seed)
+    pilot = np.vstack([each.draw(len(each), rng) for each in guides])
+    shifts = np.abs(sample.positions.mean(axis=(0, 1)) - pilot.mean(axis=0))
+    if np.any(shifts > DISAGREEMENT * pilot.std(axis=0)):
+        return sample, ['ABC disagrees, so the summaries are not Gaussian: use method="abc"']
+    return sample, []
 
 
 def is_far(observed: Array, summaries: Array) -> bool:

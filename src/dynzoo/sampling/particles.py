@@ -21,6 +21,10 @@ from dynzoo.summaries import summariser
 BATCH_VALUES = 1_000_000  # simulated at a time: many series for a vectorized function, yet 8 MB
 SUMMARY_VALUES = 25_000  # summarised at a time, so that the work stays in the processor's cache
 CENTRES = 300  # of a proposal
+SCOUTS, REACH = (
+    6,
+    2.0,
+)  # one centre in so many goes so much further out, to bound the tails' weights
 
 
 @dataclass(frozen=True)
@@ -57,6 +61,7 @@ class Particles:
         heaviest = logsumexp(self.log_weights) - np.log(len(self)) / 2
         evened = np.minimum(self.log_weights, heaviest)
         centres = Particles(self.positions, evened, self.summaries).draw(CENTRES, rng)
+        centres[::SCOUTS] += (REACH - 1) * (centres[::SCOUTS] - centres.mean(axis=0))
         # The target has no density, so a Gaussian stands in, and marks no particle as a spike.
         scores = solve_triangular(
             covariance_root(centres), (centres - centres.mean(axis=0)).T, lower=True

@@ -10,34 +10,41 @@ import numpy as np
 from scipy.special import gammaln
 
 from dynzoo.jit import Array
+from dynzoo.sampling.abc_smc import Generation
 from dynzoo.sampling.particles import Particles, Simulations
 from dynzoo.sampling.proposals import KernelMixture
-from dynzoo.sampling.reduction import Reduction
 
 BASE_REPEATS, REPEATS_PER_SUMMARY = 6, 4  # these keep the log estimate's variance under about 1
 LEAST_SURVIVAL = 0.25  # escapes are made up for with more simulations, down to this share
+MARGIN = 4.0  # in posterior sds
 FLOOR = 1e-12  # of a variance, in posterior variances: a summary may not vary at all
 
 
-def repeats_for(reduction: Reduction, survival: float) -> int:
+def repeats_for(pilot: Generation) -> int:
     """The simulations to run at each position."""
-    needed = BASE_REPEATS + REPEATS_PER_SUMMARY * reduction.matrix.shape[1]
-    return math.ceil(needed / max(survival, LEAST_SURVIVAL))
+    needed = BASE_REPEATS + REPEATS_PER_SUMMARY * pilot.reduction.matrix.shape[1]
+    return math.ceil(needed / max(pilot.survival, LEAST_SURVIVAL))
 
 
 def synthetic_round(
     simulations: Simulations,
     proposal: KernelMixture,
-    reduction: Reduction,
+    pilot: Generation,
     shape: tuple[int, int],
     rng: np.random.Generator,
 ) -> Particles:
     """Weigh `(count, repeats)` proposals. The estimate's noise costs efficiency, not accuracy."""
     positions = proposal.draw(shape[0], rng)
     log_prior, summaries = simulations.run(positions, rng, shape[1])
-    log_weights = log_prior + log_density_at_zero(reduction(summaries))
+    # The reduction holds only near the data: far away it may take any series for a match. Leaving
+    # those out changes no density at the data, and a wide margin leaves the Gaussian whole.
+    for reduction, tolerance in pilot.tests:
+        summaries[reduction.distance(summaries) > tolerance + MARGIN] = np.nan
+    log_weights = log_prior + log_density_at_zero(pilot.reduction(summaries))
     log_weights -= proposal.log_density(positions)
-    return Particles(positions, log_weights, np.empty((len(positions), 0)))[np.isfinite(log_weights)]
+    return Particles(positions, log_weights, np.empty((len(positions), 0)))[
+        np.isfinite(log_weights)
+    ]
 
 
 def log_density_at_zero(samples: Array) -> Array:
