@@ -26,15 +26,19 @@ from dynzoo.systems.linear_catalogue import (
 )
 from dynzoo.systems.map import Map
 from dynzoo.systems.markov import MarkovChain
+from dynzoo.systems.network import coupled_maps
+from dynzoo.systems.simulator import Simulator
 
 __all__ = [
     "Flow",
     "Linear",
     "Map",
     "MarkovChain",
+    "Simulator",
     "ar1",
     "autoregression",
     "henon",
+    "coupled_maps",
     "hes1",
     "local_level",
     "local_trend",
