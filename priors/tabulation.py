@@ -75,8 +75,16 @@ def tabulate(distribution: Any, name: str, logarithm: bool) -> Array:
 @lru_cache(maxsize=32)
 def quantiles(distribution: Any, name: str, logarithm: bool, scores: tuple[float, ...]) -> Array:
     """Rows `(x, dx/dz)`, where x is as far into the prior as each z is into a standard normal."""
-    log_density = _log_density(distribution, logarithm)
     knots = tabulate(distribution, name, logarithm)[:, 0]
+    return _quantiles(_log_density(distribution, logarithm), knots, scores)
+
+
+def quantiles_of_table(table: Array, scores: Any) -> Array:
+    """The same from what `tabulate` gave."""
+    return _quantiles(lambda x: np.interp(x, *table.T), table[:, 0], scores)
+
+
+def _quantiles(log_density: Callable[[Array], Array], knots: Array, scores: Any) -> Array:
     # The scores run off to infinity at an edge of the support, so the knots crowd there.
     offsets = np.ptp(knots) * np.concatenate(
         [np.geomspace(1e-12, 0.02, 400), np.arange(1, 50) / 98]

@@ -1,19 +1,20 @@
 from . import datasets, models, plots, priors, systems
 from .comparison import Comparison, compare
-from .forecasting import forecast
-from .residuals import residuals
-from .storage import load, save
-from .updating import update
 from .decoding import regimes
 from .fitting import ConvergenceWarning, MisfitWarning, fit
+from .forecasting import forecast
+from .innovations import residuals
 from .likelihood import log_likelihood
 from .reading import read_series
 from .simulation import EscapeError, simulate
 from .smoothing import smooth
+from .storage import load, save
 from .study import concentration
 from .systems import Flow, Linear, Map, MarkovChain, Simulator
+from .updating import update
 
 __all__ = [
+    "Comparison",
     "ConvergenceWarning",
     "EscapeError",
     "Flow",
@@ -22,23 +23,22 @@ __all__ = [
     "MarkovChain",
     "MisfitWarning",
     "Simulator",
+    "compare",
     "concentration",
     "datasets",
     "fit",
-    "Comparison",
-    "compare",
     "forecast",
-    "residuals",
     "load",
-    "save",
-    "update",
     "log_likelihood",
     "models",
     "plots",
     "priors",
     "read_series",
     "regimes",
+    "residuals",
+    "save",
     "simulate",
     "smooth",
     "systems",
+    "update",
 ]

@@ -7,11 +7,11 @@ import numpy as np
 import pymc as pm
 import xarray as xr
 
-from dynzoo.arguments import check_finite, check_known
 from dynzoo.distribution import Term
 from dynzoo.filters.contract import Operation
 from dynzoo.jit import Array
 from dynzoo.likelihood import filtered_terms, thetas_at, times_of
+from dynzoo.results import flat_values, for_each_series
 
 BATCH_VALUES = 5_000_000  # probabilities held at once: 40 MB
 
@@ -22,7 +22,7 @@ def regimes(model: pm.Model, idata_or_params: xr.DataTree | Mapping[str, Any]) -
     Parameters
     ----------
     model
-        A model with regimes, such as one from `dynzoo.models.hidden_markov`.
+        A model with regimes, from `dynzoo.models.hidden_markov` or `change_point`.
     idata_or_params
         Its fit, or a value for each free parameter.
 
@@ -31,8 +31,8 @@ def regimes(model: pm.Model, idata_or_params: xr.DataTree | Mapping[str, Any]) -
     xarray.Dataset
         ``probability`` over ``(time, regime)``, averaged over the posterior draws. ``most_likely``
         over ``time``: the single most probable path (Viterbi's) at the posterior mean of the
-        parameters, or at the given values. For a model that has no such path, it is the most
-        probable regime at each row.
+        parameters, or at the given values. For a change point it is the most probable regime at
+        each row, and ``change`` is the probability that a row is the first of the new regime.
 
     Examples
     --------
@@ -42,13 +42,16 @@ def regimes(model: pm.Model, idata_or_params: xr.DataTree | Mapping[str, Any]) -
     >>> dz.regimes(model, params)["most_likely"].values
     array([0, 0, 0, 0, 1, 1])
     """
-    (term,) = filtered_terms(model, only_one=True)
+    terms, (values, count) = filtered_terms(model), flat_values(model, idata_or_params)
+    return for_each_series(terms, lambda term: _of_series(model, term, values, count))
+
+
+def _of_series(model: pm.Model, term: Term, values: dict[str, Array], count: int) -> xr.Dataset:
     if term.filter.method.marginals is None:
         raise ValueError(
             f"This model's {term.filter.method.name} filter has no regimes. For its states, use "
             "dynzoo.smooth."
         )
-    values, count = _draws(model, idata_or_params)
     # A system that does not count its regimes has two: before a change, and after it.
     rows, size = len(term.data[0]), getattr(term.filter.system, "regimes", 2)
     total, step = np.zeros(rows * size), max(BATCH_VALUES // (rows * size), 1)
@@ -62,30 +65,13 @@ def regimes(model: pm.Model, idata_or_params: xr.DataTree | Mapping[str, Any]) -
     else:
         centre = {name: value.mean(axis=0, keepdims=True) for name, value in values.items()}
         path = _run(term, "most_likely", thetas_at(model, term, centre, 1), rows)[0].astype(int)
-    return xr.Dataset(
+    result = xr.Dataset(
         {"probability": (("time", "regime"), probability), "most_likely": ("time", path)},
         {"time": times_of(model, term), "regime": np.arange(size)},
     )
-
-
-def _draws(model: pm.Model, given: Any) -> tuple[dict[str, Array], int]:
-    """Each variable's values along a leading axis, and their number."""
-    if isinstance(given, xr.DataTree):
-        if "posterior" not in given:
-            raise ValueError(
-                f"The fit has no posterior, only {list(given)}. Pass all that fit gave."
-            )
-        posterior = given["posterior"].to_dataset().transpose("chain", "draw", ...)
-        count = posterior.sizes["chain"] * posterior.sizes["draw"]
-        return {str(k): v.values.reshape(count, *v.shape[2:]) for k, v in posterior.items()}, count
-    if not isinstance(given, Mapping) or isinstance(given, xr.Dataset):
-        raise TypeError(
-            "regimes takes the DataTree that fit returns, or a dict from names to numbers, not a "
-            f"{type(given).__name__}."
-        )
-    free = [variable.name for variable in model.root.free_RVs]
-    check_known(given, "params, which holds only free parameters,", free)
-    return {name: check_finite(value, name)[None] for name, value in given.items()}, 1
+    if not hasattr(term.filter.system, "regimes"):
+        result["change"] = "time", np.maximum(np.diff(probability[:, 1], prepend=0.0), 0.0)
+    return result
 
 
 def _run(term: Term, operation: Operation, thetas: Array, room: int) -> Array:

@@ -12,7 +12,7 @@ import pytensor.tensor as pt
 from pymc.distributions.distribution import SymbolicRandomVariable
 from pymc.logprob.abstract import _logprob
 from pytensor.gradient import DisconnectedType, grad_not_implemented
-from pytensor.graph import Apply, Op
+from pytensor.graph import Apply, Op, graph_replace
 from pytensor.link.numba.dispatch.basic import numba_njit, register_funcify_and_cache_key
 
 from dynzoo.filters.contract import DEFAULT_ACCURACY, MAX_SEED, SIGNATURE, Filter, Operation
@@ -204,6 +204,20 @@ class Term:
 
     variable: Any
     observed: Any
+
+    @property
+    def label(self) -> str:
+        """The name of its submodel."""
+        return self.variable.name.rpartition("::")[0]
+
+    def extended(self, inputs: Array) -> "Term":
+        """This series with further rows that have no data."""
+        y, old, _ = self.data
+        longer = pytensor.shared(np.vstack([old, inputs]))
+        variable = graph_replace(self.variable, {self.data_graphs[1]: longer})
+        return Term(
+            variable, pytensor.shared(np.vstack([y, np.full((len(inputs), y.shape[1]), np.nan)]))
+        )
 
     @property
     def filter(self) -> Filter:

@@ -2,6 +2,7 @@
 
 import warnings
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from importlib.metadata import version
 
 import numpy as np
@@ -14,12 +15,14 @@ from dynzoo.arguments import Seed, check_count
 from dynzoo.filters.contract import DEFAULT_ACCURACY
 from dynzoo.graphs import value_of
 from dynzoo.progress import progress_bar
-from dynzoo.sampling.evidence import bridge
+from dynzoo.results import flat_values
+from dynzoo.sampling.evidence import log_evidence
+from dynzoo.sampling.likelihood_free import is_simulated, sample_by_simulation
 from dynzoo.sampling.misfit import find_misfit
 from dynzoo.sampling.posterior import Posterior
 from dynzoo.sampling.strategy import Job, Outcome, sample_posterior
+from dynzoo.storage import FORMAT_VERSION
 
-FORMAT_VERSION = 1
 MIN_DRAWS = 20
 
 
@@ -81,17 +84,30 @@ def fit(
     (1, 1.85)
     """
     shape = check_count(chains, "chains"), check_count(draws, "draws", MIN_DRAWS)
+    return run_fit(model, shape, cores, random_seed, progressbar)
+
+
+def run_fit(
+    model: pm.Model,
+    shape: tuple[int, int],
+    cores: int | None,
+    random_seed: Seed,
+    progressbar: bool,
+    earlier: tuple[xr.DataTree, int] | None = None,
+) -> xr.DataTree:
+    """`fit`, which may build on an `earlier` one of that many rows."""
     cores = cpu_count() if cores is None else check_count(cores, "cores")
     rng = np.random.default_rng(random_seed)
     threads = ThreadPoolExecutor(cores)
     try:
         posterior = Posterior(model, threads if cores > 1 else None)
         with progress_bar(progressbar) as announce, np.errstate(invalid="ignore"):
-            outcome = sample_posterior(posterior, Job(shape, cores, rng, announce))
-            accuracy = max(outcome.accuracy, DEFAULT_ACCURACY)
-            misfit = find_misfit(posterior, outcome.sample, accuracy, rng)
-            idata = _as_tree(posterior, outcome, misfit)
-            evidence = _evidence(posterior, outcome, rng) if misfit else np.nan
+            job = Job(shape, cores, rng, announce)
+            if earlier is not None:
+                sample = posterior.sample_from(earlier[0], flat_values(model, earlier[0])[0])
+                job = replace(job, earlier=(sample, earlier[1]))
+            sampler = sample_by_simulation if is_simulated(posterior) else sample_posterior
+            outcome = _with_misfit(posterior, sampler(posterior, job), rng)
     finally:
         threads.shutdown(cancel_futures=True)
     if outcome.problems:
@@ -99,30 +115,27 @@ def fit(
             f"Do not trust this fit: {'; '.join(outcome.problems)}. The model may not suit the "
             "data, or the data may not determine its parameters.",
             ConvergenceWarning,
-            stacklevel=2,
+            stacklevel=3,
         )
-    if misfit:
-        idata.attrs["log_evidence"] = evidence
-        warnings.warn(
-            f"No orbit of the system explains these data: {misfit}. The log evidence is "
-            f"{evidence:.1f}. If the dynamics may be noisy, fit dynzoo.models.meyer_christensen, "
-            "and compare the two.",
-            MisfitWarning,
-            stacklevel=2,
-        )
-    return idata
+    if outcome.misfit:
+        warnings.warn(outcome.misfit, MisfitWarning, stacklevel=3)
+    return _as_tree(posterior, outcome)
 
 
-def _evidence(posterior: Posterior, outcome: Outcome, rng: np.random.Generator) -> float:
-    sample = outcome.sample
-    if sample.widening > 1:
-        return -np.inf
-    if "log_marginal_likelihood" in sample.stats:
-        return float(sample.stats["log_marginal_likelihood"].mean())
-    return bridge(posterior, sample.positions, posterior.rows, outcome.accuracy, rng)[0]
+def _with_misfit(posterior: Posterior, outcome: Outcome, rng: np.random.Generator) -> Outcome:
+    accuracy = max(outcome.accuracy, DEFAULT_ACCURACY)
+    if not (reason := find_misfit(posterior, outcome.sample, accuracy, rng)):
+        return outcome
+    evidence, _ = log_evidence(posterior, outcome.sample, accuracy, rng)
+    message = (
+        f"No orbit of the system explains these data: {reason}. The log evidence is "
+        f"{evidence:.1f}. If the dynamics may be noisy, fit dynzoo.models.meyer_christensen."
+    )
+    attrs = {"log_evidence": evidence, "widening": outcome.sample.widening}
+    return replace(outcome, misfit=message, attrs=attrs)
 
 
-def _as_tree(posterior: Posterior, outcome: Outcome, misfit: str) -> xr.DataTree:
+def _as_tree(posterior: Posterior, outcome: Outcome) -> xr.DataTree:
     model, sample = posterior.model, outcome.sample
     sample_dims = ("chain", "draw")
     observed = {each.name: value_of(model.rvs_to_values[each]) for each in model.observed_RVs}
@@ -144,12 +157,13 @@ def _as_tree(posterior: Posterior, outcome: Outcome, misfit: str) -> xr.DataTree
         "sampler": sample.sampler,
         "converged": int(not outcome.problems),
         "problems": "; ".join(outcome.problems),
-        "misfit": int(bool(misfit)),
-        "misfit_reason": misfit,
+        "misfit": int(bool(outcome.misfit)),
+        "misfit_reason": outcome.misfit,
         "attempts": "\n".join(outcome.history),
         "r_hat": outcome.verdict.r_hat,
         "ess": outcome.verdict.ess,
         "divergences": outcome.verdict.divergences,
+        **outcome.attrs,
     }
     if correction := outcome.correction:
         attrs |= {

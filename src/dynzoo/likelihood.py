@@ -12,11 +12,11 @@ import xarray as xr
 from pytensor.graph.traversal import ancestors
 
 from dynzoo import graphs
-from dynzoo.arguments import Seed, check_count, check_finite, check_known
+from dynzoo.arguments import Seed, check_count
 from dynzoo.distribution import Term, find_terms
 from dynzoo.filters.contract import MAX_ACCURACY, MAX_SEED
 from dynzoo.jit import Array
-from dynzoo.systems.nonlinear import NOISES
+from dynzoo.results import flat_values, for_each_series
 
 AGREEMENT = 0.002  # in nats: two levels of accuracy this close are taken to have converged
 TOLERABLE = 0.05
@@ -56,34 +56,35 @@ def log_likelihood(
     >>> round(dz.log_likelihood(model, {"phi": 0.6, "tau": 0.8}), 6)
     -1.418939
     """
-    terms = filtered_terms(model, only_one=pointwise)
-    if not isinstance(params, Mapping):
+    terms = filtered_terms(model)
+    if not isinstance(params, Mapping) or isinstance(params, xr.DataTree):
         raise TypeError(f"params must be a dict from names to numbers, not {params!r}.")
-    free = [variable.name for variable in model.free_RVs]
-    check_known(params, "params, which holds only free parameters,", free)
-    values = {name: check_finite(value, name)[None] for name, value in params.items()}
-    if negative := [k for k, v in values.items() if k.split("::")[-1] in NOISES and (v < 0).any()]:
-        raise ValueError(
-            f"{negative[0]} is a standard deviation, and cannot be {params[negative[0]]}."
-        )
-    thetas = [thetas_at(model, term, values, 1) for term in terms]
+    values, _ = flat_values(model, params)
     particles = check_count(particles, "particles", MAX_ACCURACY + 1)
     seed = int(np.random.default_rng(random_seed).integers(MAX_SEED))
-    results = [_converged(*each, particles, seed) for each in zip(terms, thetas, strict=True)]
-    totals, accuracies = zip(*results, strict=True)
+    thetas = {term: thetas_at(model, term, values, 1) for term in terms}
+    results = {term: _converged(term, theta, particles, seed) for term, theta in thetas.items()}
     if not pointwise:
-        return float(sum(totals))
-    (term,), y = terms, terms[0].data[0]
-    each = term.filter.run(
-        "terms", thetas[0], term.data, room=len(y), accuracy=accuracies[0], seed=seed
-    )[1][0]
-    if not np.isfinite(totals[0]):
-        raise ValueError(f"The data have no finite likelihood at {dict(params)}, and so no terms.")
-    seen = ~np.isnan(y).all(axis=1)
-    return xr.DataArray(each[seen], {"time": times_of(model, term)[seen]}, name="log_likelihood")
+        return float(sum(total for total, _ in results.values()))
+
+    def of_series(term: Term) -> xr.DataArray:
+        (total, accuracy), y = results[term], term.data[0]
+        if not np.isfinite(total):
+            raise ValueError(
+                f"The data have no finite likelihood at {dict(params)}, and so no terms."
+            )
+        each = term.filter.run(
+            "terms", thetas[term], term.data, room=len(y), accuracy=accuracy, seed=seed
+        )[1][0]
+        seen = ~np.isnan(y).all(axis=1)
+        return xr.DataArray(
+            each[seen], {"time": times_of(model, term)[seen]}, name="log_likelihood"
+        )
+
+    return for_each_series(terms, of_series)
 
 
-def filtered_terms(model: pm.Model, only_one: bool = False) -> list[Term]:
+def filtered_terms(model: pm.Model) -> list[Term]:
     """The model's filtered series, of which there must be some."""
     terms = find_terms(model)
     if not terms:
@@ -91,9 +92,13 @@ def filtered_terms(model: pm.Model, only_one: bool = False) -> list[Term]:
             'This model has no series whose states are integrated out. With method="latent" the '
             'states are in the posterior, as "path".'
         )
-    if only_one and len(terms) > 1:
-        raise ValueError("This model has several series. Pass the submodel that holds one of them.")
     return terms
+
+
+def columns_of(model: pm.Model, term: Term) -> list[Any]:
+    """The labels of a series' columns."""
+    _, *column = model.named_vars_to_dims[term.variable.name]
+    return list(model.coords[column[0]]) if column else [0]
 
 
 def times_of(model: pm.Model, term: Term) -> pd.Index:

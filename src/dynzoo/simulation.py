@@ -1,6 +1,6 @@
 """Draw a series from a system."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import Any
 
 import numpy as np
@@ -11,11 +11,15 @@ from dynzoo import graphs
 from dynzoo.arguments import Seed, check_choice, check_count
 from dynzoo.filters.contract import MAX_SEED
 from dynzoo.filters.families import FAMILIES
+from dynzoo.jit import Array
+from dynzoo.plans.change import changing_names, simulate_change
 from dynzoo.plans.linear import simulate_linear
 from dynzoo.plans.markov import simulate_markov
 from dynzoo.plans.nonlinear import simulate_nonlinear
+from dynzoo.plans.plan import Simulation
+from dynzoo.plans.simulated import simulate_function
 from dynzoo.series import as_inputs, check_rows
-from dynzoo.systems import Flow, Linear, Map, MarkovChain
+from dynzoo.systems import Flow, Linear, Map, MarkovChain, Simulator
 from dynzoo.systems.nonlinear import NOISE_LAWS
 from dynzoo.timeline import as_times, is_ordered
 
@@ -25,7 +29,7 @@ class EscapeError(ValueError):
 
 
 def simulate(
-    system: Map | Flow | Linear | MarkovChain,
+    system: Map | Flow | Linear | MarkovChain | Simulator,
     params: Mapping[str, Any],
     *,
     n: int | None = None,
@@ -33,6 +37,7 @@ def simulate(
     family: str = "normal",
     noise: str = "normal",
     covariates: Any = None,
+    series: int | None = None,
     random_seed: Seed = None,
 ) -> xr.Dataset:
     """Simulate a series.
@@ -40,11 +45,13 @@ def simulate(
     Parameters
     ----------
     system
-        A `Map`, a `Flow`, a `Linear` or a `MarkovChain`.
+        A `Map`, a `Flow`, a `Linear`, a `MarkovChain` or a `Simulator`.
     params
         A value for each parameter. ``sigma`` and ``tau`` are the standard deviations of the
         observation noise and the dynamical noise; one that is left out is absent. A map's state
-        that is named here starts at that value, and the others are drawn from their priors.
+        that is named here starts at that value, and the others are drawn from their priors. A
+        name such as ``a_after`` gives a new value from the row ``change`` on, which is drawn if it
+        is left out.
     n
         The number of rows. A flow is then seen at the times 0, 1, 2 and so on.
     times
@@ -54,6 +61,9 @@ def simulate(
         `dynzoo.models.meyer_christensen`.
     covariates
         A table with `n` rows and a column for each covariate of the system.
+    series
+        The number of series, for a panel. A value whose first axis is that long has an entry for
+        each.
     random_seed
         An integer or a NumPy Generator.
 
@@ -73,23 +83,55 @@ def simulate(
     >>> dz.simulate(dz.systems.quadratic, {"a": 2, "x": 0.25}, n=3)["y"].values
     array([ 0.25   ,  0.875  , -0.53125])
     """
-    if not isinstance(system, Map | Flow | Linear | MarkovChain):
-        raise TypeError(f"system must be a Map, a Flow, a Linear or a MarkovChain, not {system!r}.")
+    if not isinstance(system, Map | Flow | Linear | MarkovChain | Simulator):
+        raise TypeError(
+            f"system must be a Map, a Flow, a Linear, a MarkovChain or a Simulator, not {system!r}."
+        )
     if not isinstance(params, Mapping):
         raise TypeError(f"params must be a dict from names to numbers, not {params!r}.")
-    check_choice(family, "family", ["normal"] if isinstance(system, Linear) else FAMILIES)
+    check_choice(
+        family, "family", ["normal"] if isinstance(system, Linear | Simulator) else FAMILIES
+    )
     check_choice(noise, "noise", NOISE_LAWS if isinstance(system, Map | Flow) else ["normal"])
     index, rng = _checked_times(system, n, times), np.random.default_rng(random_seed)
-    n = len(index)
     inputs = as_inputs(
         getattr(system, "covariates", ()), covariates, index, isinstance(system, Flow)
     )
-    if isinstance(system, Linear):
-        filter, theta, table = simulate_linear(system, params, inputs)
-    elif isinstance(system, MarkovChain):
-        filter, theta, table = simulate_markov(system, params, FAMILIES[family])
-    else:
-        filter, theta, table = simulate_nonlinear(system, params, FAMILIES[family], noise, rng)
+
+    def prepare(values: Mapping[str, Any], changing: Collection[str] = ()) -> Simulation:
+        if isinstance(system, Linear):
+            return simulate_linear(system, values, inputs, changing)
+        if isinstance(system, MarkovChain):
+            return simulate_markov(system, values, FAMILIES[family])
+        if isinstance(system, Simulator):
+            return simulate_function(system, values)
+        return simulate_nonlinear(system, values, FAMILIES[family], noise, rng)
+
+    def one_series(values: Mapping[str, Any]) -> xr.Dataset:
+        changes = isinstance(system, Map | Flow | Linear) and changing_names(values, system)
+        simulation = (
+            simulate_change(prepare, values, system, len(index), rng)
+            if changes
+            else prepare(values)
+        )
+        return _run(simulation, index, inputs, values, rng)
+
+    if series is None:
+        return one_series(params)
+    labels = pd.RangeIndex(check_count(series, "series"), name="series")
+    each = [one_series({k: _of_series(v, i, series) for k, v in params.items()}) for i in labels]
+    return xr.concat(each, labels).transpose("time", ...)
+
+
+def _of_series(value: Any, index: int, count: int) -> Any:
+    return value[index] if np.shape(value)[:1] == (count,) else value
+
+
+def _run(
+    simulation: Simulation, index: pd.Index, inputs: Array, params: Any, rng: np.random.Generator
+) -> xr.Dataset:
+    (filter, theta, table), n = simulation, len(index)
+    system = filter.system
     columns, states = len(system.columns), system.state_names
     kept, out = filter.run(
         "simulate",
@@ -102,7 +144,7 @@ def simulate(
         raise EscapeError(
             f"The orbit escaped near row {int(kept[0])} of {n}, with {dict(params)}. Choose "
             "parameters that keep it bounded, less dynamical noise, or another seed."
-        )
+        ) from getattr(filter, "failure", None)
     rows = out.reshape(n, -1)
     rows[:, columns:] = filter.natural(rows[:, columns:])
     data = xr.Dataset(coords={"time": index.to_numpy()})

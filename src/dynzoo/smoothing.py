@@ -1,16 +1,22 @@
 """Draw the states that a filter integrated out."""
 
 import warnings
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pymc as pm
 import xarray as xr
+from loky import cpu_count
 
 from dynzoo.arguments import Seed
-from dynzoo.filters.contract import DEFAULT_ACCURACY, MAX_ACCURACY, MAX_SEED
+from dynzoo.distribution import Term
+from dynzoo.filters.contract import MAX_ACCURACY, MAX_SEED
+from dynzoo.jit import Array
 from dynzoo.likelihood import filtered_terms, thetas_at, times_of
+from dynzoo.results import accuracy_of, flat_values, for_each_series, posterior_of
 
 MAX_VALUES = 500_000_000  # 4 GB
+BATCH_VALUES, BATCH_DRAWS = 2_000_000, 100  # for a thread at a time
 TOLERATED = 0.2  # the share of draws without states beyond which something else is wrong
 
 
@@ -29,8 +35,8 @@ def smooth(model: pm.Model, idata: xr.DataTree, *, random_seed: Seed = None) -> 
     Returns
     -------
     xarray.Dataset
-        A variable for each state, over ``(chain, draw, time)``. Without dynamical noise, each
-        draw is an orbit of the map.
+        A variable for each state, over ``(chain, draw, time)``, and over ``series`` if there are
+        several. Without dynamical noise, each draw is an orbit of the system.
 
     Examples
     --------
@@ -40,43 +46,90 @@ def smooth(model: pm.Model, idata: xr.DataTree, *, random_seed: Seed = None) -> 
     >>> dz.smooth(model, idata)["x"].shape
     (4, 1000, 5)
     """
-    (term,) = filtered_terms(model, only_one=True)
-    posterior = idata["posterior"].to_dataset().transpose("chain", "draw", ...)
-    shape = (posterior.sizes["chain"], posterior.sizes["draw"])
-    names, rows, count = term.filter.system.state_names, len(term.data[0]), shape[0] * shape[1]
-    if count * rows * len(names) > MAX_VALUES:
+    terms, posterior = filtered_terms(model), posterior_of(model, idata)
+    (values, count), rng = flat_values(model, idata), np.random.default_rng(random_seed)
+
+    def of_series(term: Term) -> xr.Dataset:
+        rows = len(term.data[0])
+        check_size(count, rows * len(terms) * len(term.filter.system.state_names))
+        states = draw_states(model, term, values, count, rows, accuracy_of(idata), rng)
+        return as_states(term, states, posterior).assign_coords(time=times_of(model, term))
+
+    return for_each_series(terms, of_series)
+
+
+def check_size(draws: int, width: int) -> None:
+    if draws * width > MAX_VALUES:
         raise ValueError(
-            f"{count:,} draws of {rows:,} rows pass the limit of {MAX_VALUES:,} values. Select "
+            f"{draws:,} draws of {width:,} values each pass the limit of {MAX_VALUES:,}. Select "
             "fewer draws, as in idata.isel(draw=slice(0, None, 10))."
         )
-    values = {str(k): v.to_numpy().reshape(count, *v.shape[2:]) for k, v in posterior.items()}
-    thetas = thetas_at(model, term, values, count)
-    rng = np.random.default_rng(random_seed)
-    states, pending = np.empty((count, rows * len(names))), np.arange(count)
-    least = max(DEFAULT_ACCURACY, idata.attrs.get("accuracy", 0))
-    for accuracy in range(least, min(least + 2, MAX_ACCURACY + 1)):
-        seed = int(rng.integers(MAX_SEED))
-        done, states[pending] = term.filter.run(
-            "draw", thetas[pending], term.data, room=states.shape[1], accuracy=accuracy, seed=seed
-        )
-        pending = pending[~np.isfinite(done)]
-        if not len(pending):
-            break
-    if len(pending) > TOLERATED * count:
-        raise ValueError(
-            f"The states cannot be drawn for {len(pending)} of the {count} draws. Either the fit "
-            "belongs to another model, or the data are too few to determine a diffuse state."
-        )
-    if len(pending):
-        states[pending] = np.nan
-        warnings.warn(
-            f"No orbit was found for {len(pending)} of the {count} draws, which are left as NaN. "
-            "They lie at the very edge of the parameters that the data allow.",
-            RuntimeWarning,
-            stacklevel=2,
-        )
-    cube = term.filter.natural(states).reshape(*shape, rows, len(names))
+
+
+def as_states(term: Term, states: Array, posterior: xr.Dataset) -> xr.Dataset:
+    """Name the `(draws, rows, states)` that the kernels gave."""
+    cube = term.filter.natural(states).reshape(posterior.sizes["chain"], -1, *states.shape[1:])
+    names = term.filter.system.state_names
     return xr.Dataset(
         {name: (("chain", "draw", "time"), cube[..., i]) for i, name in enumerate(names)},
-        {"chain": posterior["chain"], "draw": posterior["draw"], "time": times_of(model, term)},
+        {"chain": posterior["chain"], "draw": posterior["draw"]},
     )
+
+
+def batches(count: int, width: int) -> list[slice]:
+    """Few enough draws at a time to bound the memory, and to obey Ctrl-C."""
+    size = int(np.clip(BATCH_VALUES // width, 1, BATCH_DRAWS))
+    return [slice(first, min(first + size, count)) for first in range(0, count, size)]
+
+
+def draw_states(
+    model: pm.Model,
+    term: Term,
+    values: dict[str, Array],
+    count: int,
+    kept: int,
+    least: int,
+    rng: np.random.Generator,
+) -> Array:
+    """The states `(count, kept, states)` at the last `kept` rows. Each draw gets two tries."""
+    size, seed = len(term.filter.system.state_names), int(rng.integers(MAX_SEED))
+    room = size * (kept if term.filter.method.draws_tail else len(term.data[0]))
+    states, failed = np.empty((count, kept * size)), np.ones(count, bool)
+    term.filter.load("draw")
+
+    def fill(batch: slice, thetas: Array) -> None:
+        for accuracy in range(least, min(least + 2, MAX_ACCURACY + 1)):
+            pending = batch.start + np.flatnonzero(failed[batch])
+            done, out = term.filter.run(
+                "draw",
+                thetas[pending - batch.start],
+                term.data,
+                room=room,
+                accuracy=accuracy,
+                seed=seed + batch.start + count * (accuracy - least),
+            )
+            states[pending], failed[pending] = out[:, room - kept * size :], ~np.isfinite(done)
+
+    parts, cores = batches(count, len(term.data[0]) * size), cpu_count()
+    with ThreadPoolExecutor(cores) as threads:
+        for group in (parts[i : i + cores] for i in range(0, len(parts), cores)):
+            chosen = ({k: v[each] for k, v in values.items()} for each in group)
+            thetas = [
+                thetas_at(model, term, v, g.stop - g.start)
+                for v, g in zip(chosen, group, strict=True)
+            ]
+            list(threads.map(fill, group, thetas))
+    if failed.mean() > TOLERATED:
+        raise ValueError(
+            f"The states cannot be drawn for {failed.sum()} of the {count} draws. The fit "
+            "is of another model, or the data have no orbit or do not determine a diffuse state."
+        )
+    if failed.any():
+        states[failed] = np.nan
+        warnings.warn(
+            f"No orbit was found for {failed.sum()} of the {count} draws, which are left as NaN. "
+            "They lie at the very edge of the parameters that the data allow.",
+            RuntimeWarning,
+            stacklevel=5,
+        )
+    return states.reshape(count, kept, size)

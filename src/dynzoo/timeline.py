@@ -106,10 +106,28 @@ def fill_times(times: pd.Index, steps: np.ndarray) -> pd.Index:
     if len(every) == len(times):
         return times
     before = np.searchsorted(steps, every, side="right") - 1
-    ahead, start = every - steps[before], times[before]
+    return _moved(times[before], every - steps[before], times, steps[-1])
+
+
+def future_times(times: pd.Index, count: int) -> pd.Index:
+    """The next times of the same calendar. Uneven ones go on at about their usual gap."""
+    ahead = np.arange(1, count + 1)
+    if not is_ordered(times):
+        return pd.Index([f"{times[-1]} + {k}" for k in ahead])
+    if len(times) < 2:
+        if times.dtype.kind in "Mm":
+            raise ValueError("One date does not show how far apart the next ones are.")
+        return times[-1] + pd.Index(ahead)
+    clock = _clock(times)
+    steps = round((clock[-1] - clock[0]) / np.median(np.diff(clock)))
+    return _moved(times[[-1] * count], ahead, times, steps)
+
+
+def _moved(start: pd.Index, ahead: np.ndarray, times: pd.Index, steps: int) -> pd.Index:
+    """Each `start` so many steps on, in the calendar of `times`, which span this many `steps`."""
     if isinstance(times, pd.DatetimeIndex):
         if _is_monthly(times):
-            months = ahead * (np.ptp(_months(times)) // steps[-1])
+            months = ahead * (np.ptp(_months(times)) // steps)
             moved = pd.DatetimeIndex(
                 [t + pd.DateOffset(months=int(m)) for t, m in zip(start, months, strict=True)]
             )
@@ -118,7 +136,7 @@ def fill_times(times: pd.Index, steps: np.ndarray) -> pd.Index:
             days = _days(start)
             return start + (np.busday_offset(days, ahead) - days)
     span = times[-1] - times[0]
-    return start + ahead * (span / steps[-1] if times.dtype.kind == "f" else span // steps[-1])
+    return start + ahead * (span / steps if times.dtype.kind == "f" else span // steps)
 
 
 def _clock(times: pd.Index) -> np.ndarray:

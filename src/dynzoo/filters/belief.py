@@ -2,8 +2,10 @@
 
 import math
 
+import numpy as np
+
 from dynzoo.filters.dynamics import STATES
-from dynzoo.jit import Array, blank, inline
+from dynzoo.jit import Array, blank, inline, stack_zeros
 
 SQUARE = blank("SQUARE")  # states * states
 BELIEF = blank("BELIEF")  # 1 + states + states * states
@@ -83,3 +85,15 @@ def is_finite(belief: Array) -> bool:
     for i in range(STATES):
         total += abs(belief[MEAN + i]) + belief[cov_at(i, i)]
     return total < math.inf
+
+
+@inline
+def draw_from(mean: Array, cov: Array, out: Array) -> None:
+    root = stack_zeros(SQUARE)
+    cholesky(cov, root)
+    for i in range(STATES):
+        out[i] = mean[i]
+    for j in range(STATES):
+        shock = np.random.standard_normal()
+        for i in range(j, STATES):
+            out[i] += root[i * STATES + j] * shock

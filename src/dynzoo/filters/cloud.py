@@ -7,8 +7,8 @@ import numpy as np
 from dynzoo.filters.contract import MAX_ACCURACY
 from dynzoo.filters.dynamics import FLOW, STATES, Leg
 from dynzoo.filters.first_state import first_value
-from dynzoo.filters.lattice import fill
 from dynzoo.filters.motion import BALL, add_noise, move
+from dynzoo.filters.numbers import fill
 from dynzoo.filters.solver import SOLUTION
 from dynzoo.jit import Array, inline, routine, stack_zeros
 
@@ -24,7 +24,7 @@ def cloud_size(least: int, accuracy: int) -> int:
 def scatter(cloud: Array, leg: Leg, table: Array) -> None:
     """Draw the first state."""
     for i in range(STATES):
-        fill(cloud[i], i, True)
+        fill(cloud[i], True)
         for j in range(cloud.shape[1]):
             cloud[i, j] = first_value(leg[0], table, i, cloud[i, j])[0]
 
@@ -58,7 +58,7 @@ def drift(cloud: Array, leg: Leg, tolerance: float, work: Array) -> bool:
 def jolt(cloud: Array, leg: Leg, numbers: Array) -> None:
     """Add the dynamical noise. `numbers` has a row more than the cloud."""
     for i in range(STATES + BALL):
-        fill(numbers[i], i, i < STATES)
+        fill(numbers[i], i < STATES)
     shocks, state = stack_zeros(STATES), stack_zeros(STATES)
     for j in range(np.uint64(cloud.shape[1])):
         for i in range(STATES):

@@ -28,7 +28,10 @@ Operation          Returns                      Writes to ``out``
 ``terms``          the same                     (rows,) log p(y[k] | y[:k], theta)
 ``draw``           a finite number on success   (rows, states) from p(states | y, theta)
 ``simulate``       the rows before any escape   (rows, columns + states) from the model
-``replicate``      0                            the same, with new data for the states there
+``replicate``      0                            the same, with new data for the states that are
+                                                there. It may hold only the last rows
+``ranks``          a finite number on success   (rows, columns) of each value in its prediction
+                                                from the earlier ones, in (0, 1); optional
 ``marginals``      log p(y | theta)             (rows, regimes) p(regime | y, theta); optional
 ``most_likely``    a finite number on success   (rows,) the most probable path; optional
 =================  ===========================  ==============================================
@@ -107,6 +110,9 @@ class Method:
     # The methods that correct the guide's draws: the first that is precise enough. The last takes
     # over if that fails.
     judges: tuple["Method", ...] = ()
+    parts: tuple[tuple[str, Any], ...] = ()  # further blanks, of a method that wraps another
+    draws_tail: bool = False  # whether `draw` can write only the last rows that fit in `out`
+    ranks: Callable[..., float] | None = None
     marginals: Callable[..., float] | None = None
     most_likely: Callable[..., float] | None = None
 
@@ -156,6 +162,7 @@ class Filter:
             blanks["TABULATED"] = self.method.first_state == "density"
             # Only the likelihood of a flow from a given state solves for sensitivities.
             blanks["LANES"] = self.method.name != "ode" or operation != "likelihood"
+            blanks |= {"RANKING": operation == "ranks", **dict(self.method.parts)}
             if "PARAMS" in blanks:
                 blanks["THETA"] = sum(
                     blanks[k] for k in ("PARAMS", "COLUMNS", "SHAPES", "STATES", "STATES")

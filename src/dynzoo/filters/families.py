@@ -27,6 +27,8 @@ HALF_LOG_TWO_PI = 0.5 * math.log(2.0 * math.pi)
 HALF_WIDTH = math.sqrt(3.0)  # of a uniform law, in standard deviations
 EDGE = 1e-9  # and the share by which a value may pass it through rounding
 
+RANKED = 1023  # predicted values among which a value is ranked
+
 type Score = tuple[float, float, float]
 
 
@@ -59,6 +61,12 @@ class Family:
 @inline
 def x_log_y(x: float, y: float) -> float:
     return x * math.log(y) if x else 0.0
+
+
+@inline
+def rank_share(drawn: float, value: float, tie: float) -> float:
+    """What one of RANKED draws adds to a value's rank. `tie` is uniform, and the same for all."""
+    return ((drawn < value) + tie * (drawn == value)) / (RANKED + 1)
 
 
 @inline

@@ -16,6 +16,7 @@ import numpy as np
 
 from dynzoo.filters.chain import COLUMNS, REGIMES, Chain, first_law, first_law_adjoint, unpack
 from dynzoo.filters.contract import Method
+from dynzoo.filters.families import RANKED, rank_share
 from dynzoo.jit import Array, allocating, blank, inline, routine, stack_zeros
 
 # See `families`.
@@ -245,6 +246,11 @@ def draw(
     return total
 
 
+@inline
+def emit(chain: Chain, regime: int, column: int) -> float:
+    return family_draw(chain.means[regime, column], chain.spreads[regime, column], chain.shape[0])
+
+
 @allocating
 def simulate(
     theta: Array, y: Array, inputs: Array, table: Array, accuracy: int, seed: int, out: Array
@@ -255,14 +261,41 @@ def simulate(
     for k in range(len(y)):
         regime = pick(law)
         for column in range(COLUMNS):
-            mean, spread = chain.means[regime, column], chain.spreads[regime, column]
-            rows[k, column] = family_draw(mean, spread, chain.shape[0])
+            rows[k, column] = emit(chain, regime, column)
             valid &= abs(rows[k, column]) < math.inf
         rows[k, COLUMNS], law = regime, chain.transition[regime]
         for i in range(0 if valid else COLUMNS + 1):
             rows[k, i] = math.nan
         kept += valid
     return kept
+
+
+@allocating
+def replicate(
+    theta: Array, y: Array, inputs: Array, table: Array, accuracy: int, seed: int, out: Array
+) -> float:
+    np.random.seed(seed)
+    chain = unpack(theta)
+    for row in out.reshape(len(out) // (COLUMNS + 1), COLUMNS + 1):
+        for column in range(COLUMNS):
+            row[column] = emit(chain, int(row[COLUMNS]), column) if row[COLUMNS] >= 0 else math.nan
+    return 0.0
+
+
+@allocating
+def ranks(
+    theta: Array, y: Array, inputs: Array, table: Array, accuracy: int, seed: int, out: Array
+) -> float:
+    np.random.seed(seed)
+    chain = unpack(theta)
+    total, tape = forward(chain, y, table)
+    for k in range(len(y) if total > -math.inf else 0):
+        for column in range(COLUMNS):
+            rank, tie = 0.5 / (RANKED + 1), np.random.random()
+            for _ in range(RANKED):
+                rank += rank_share(emit(chain, pick(tape.predicted[k]), column), y[k, column], tie)
+            out[k * COLUMNS + column] = math.nan if math.isnan(y[k, column]) else rank
+    return total
 
 
 FORWARD = Method(
@@ -273,6 +306,8 @@ FORWARD = Method(
     simulate,
     exact=True,
     differentiable=True,
+    replicate=replicate,
+    ranks=ranks,
     marginals=marginals,
     most_likely=most_likely,
 )

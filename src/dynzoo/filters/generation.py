@@ -87,7 +87,8 @@ def replicate(
     theta: Array, y: Array, inputs: Array, table: Array, accuracy: int, seed: int, out: Array
 ) -> float:
     np.random.seed(seed)
-    for k in range(len(y)):
-        record = out[k * (COLUMNS + STATES) :]
-        draw_row(to_fixed_tuple(record[COLUMNS:], STATES), read_row(theta, y, inputs, k), record)
+    rows = len(out) // (COLUMNS + STATES)
+    for k in range(rows):
+        record, row = out[k * (COLUMNS + STATES) :], read_row(theta, y, inputs, len(y) - rows + k)
+        draw_row(to_fixed_tuple(record[COLUMNS:], STATES), row, record)
     return 0.0

@@ -16,7 +16,7 @@ from dynzoo.filters.gaussian import (
     condition_adjoint,
     transform_adjoint,
 )
-from dynzoo.filters.kalman_draws import draw, simulate
+from dynzoo.filters.kalman_draws import draw, replicate, simulate
 from dynzoo.filters.kalman_pass import (
     GAINS,
     LOADINGS,
@@ -180,4 +180,32 @@ def terms(
     return total
 
 
-KALMAN = Method("kalman", likelihood, terms, draw, simulate, exact=True, differentiable=True)
+@allocating
+def ranks(
+    theta: Array, y: Array, inputs: Array, table: Array, accuracy: int, seed: int, out: Array
+) -> float:
+    tape = blank_tape(len(y))
+    total, stretches, _ = forward(first_row(theta, table), y, int(table[0, 0]), tape)
+    for stretch in range(stretches):
+        for k in range(tape.starts[stretch], tape.starts[stretch + 1]):
+            for column in range(COLUMNS):
+                if tape.kinds[stretch, column] == REGULAR:
+                    width = math.sqrt(2.0 * tape.variances[stretch, column])
+                    out[k * COLUMNS + column] = 0.5 * math.erfc(
+                        -tape.innovations[k, column] / width
+                    )
+    return total
+
+
+KALMAN = Method(
+    "kalman",
+    likelihood,
+    terms,
+    draw,
+    simulate,
+    replicate=replicate,
+    ranks=ranks,
+    exact=True,
+    differentiable=True,
+    draws_tail=True,
+)

@@ -48,7 +48,8 @@ def draw(
     floors, scales = np.empty(size), np.empty(size)
     for j in range(STATES):
         loading[JOINT + j, j] = 1.0
-    for k in range(len(y) - 1, -1, -1):
+    skipped = len(y) - len(out) // STATES
+    for k in range(len(y) - 1, skipped - 1, -1):
         load_row(system, k)
         for i in range(JOINT):
             for j in range(STATES):
@@ -69,14 +70,15 @@ def draw(
         for i in range(STATES if k == len(y) - 1 else 0, size):
             wide = is_diffuse and diffuse[i, i] > scales[i]
             if i < STATES:
-                value = out[(k + 1) * STATES + i]
+                value = out[(k + 1 - skipped) * STATES + i]
             elif i < JOINT:
                 value = y[k, i - STATES]
             elif wide:
                 return math.nan
             else:
                 spread = math.sqrt(cov[i, i]) if cov[i, i] > floors[i] else 0.0
-                value = out[k * STATES + i - JOINT] = mean[i] + spread * np.random.standard_normal()
+                value = mean[i] + spread * np.random.standard_normal()
+                out[(k - skipped) * STATES + i - JOINT] = value
             if math.isnan(value):
                 continue
             kind, _ = condition(
@@ -122,3 +124,21 @@ def simulate(
             state[i] = joint[i]
         kept += valid
     return kept
+
+
+@allocating
+def replicate(
+    theta: Array, y: Array, inputs: Array, table: Array, accuracy: int, seed: int, out: Array
+) -> float:
+    np.random.seed(seed)
+    system, rows = first_row(theta, table), out.reshape(len(out) // JOINT, JOINT)
+    root = np.empty((COLUMNS, COLUMNS))
+    for k in range(len(rows)):
+        if load_row(system, len(y) - len(rows) + k) or k == 0:
+            square_root(system.noise[STATES:, STATES:], COLUMNS, root)
+        for i in range(COLUMNS):
+            rows[k, i] = system.offset[STATES + i]
+            for j in range(STATES):
+                rows[k, i] += system.loading[STATES + i, j] * rows[k, COLUMNS + j]
+        add_noise(root, COLUMNS, rows[k])
+    return 0.0

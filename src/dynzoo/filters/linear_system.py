@@ -48,9 +48,22 @@ def start_table(initial: object, varying: Sequence[int] = ()) -> Array:
     return np.repeat(np.array([start, *varying], float)[:, None], 2, axis=1)
 
 
+def is_diffuse(table: Array) -> bool:
+    return bool(table[0, 0] == DIFFUSE_START)
+
+
 @inline
 def block_size() -> int:
     return JOINT * (STATES + 1 + JOINT) + STATES * (1 + STATES)
+
+
+@inline
+def leads_on(position: int) -> bool:
+    """Whether an entry of the block gives the next state, and not the present row."""
+    offset, noise = JOINT * STATES, JOINT * (STATES + 1)
+    if position < noise:
+        return (position // STATES if position < offset else position - offset) < STATES
+    return (position - noise) // JOINT < STATES
 
 
 @allocating

@@ -10,8 +10,8 @@ from dynzoo.filters.belief import (
     MEAN,
     SQUARE,
     WEIGHT,
-    cholesky,
     cov_at,
+    draw_from,
     whiten,
 )
 from dynzoo.filters.components import blurred_root
@@ -21,10 +21,11 @@ from dynzoo.filters.expansion import DESIGN, expand, lay_points, push
 from dynzoo.filters.generation import continue_states, replicate, simulate
 from dynzoo.filters.mixture_pass import Tolerances, forward, tolerances
 from dynzoo.filters.motion import noisy_states, workspace
+from dynzoo.filters.numbers import gumbel
 from dynzoo.filters.observation import rows_in_use
 from dynzoo.filters.smoother import project
 from dynzoo.filters.solver import SOLUTION
-from dynzoo.jit import Array, allocating, inline, routine, stack_zeros
+from dynzoo.jit import Array, allocating, routine, stack_zeros
 
 ORBIT_TOLERANCE = 1e-10  # of the solver, along a drawn orbit
 MAX_TRIES = 8  # a drawn path can pass a tangency on the side where there is no orbit
@@ -48,22 +49,13 @@ def likelihood(
     return terms(theta, y, inputs, table, accuracy, seed, out[:0])
 
 
-@inline
-def gumbel() -> float:
-    """Among log weights with this added, the largest is a draw."""
-    return -math.log(-math.log(np.random.random()))
-
-
-@inline
-def draw_from(mean: Array, cov: Array, out: Array) -> None:
-    root = stack_zeros(SQUARE)
-    cholesky(cov, root)
-    for i in range(STATES):
-        out[i] = mean[i]
-    for j in range(STATES):
-        shock = np.random.standard_normal()
-        for i in range(j, STATES):
-            out[i] += root[i * STATES + j] * shock
+@allocating
+def ranks(
+    theta: Array, y: Array, inputs: Array, table: Array, accuracy: int, seed: int, out: Array
+) -> float:
+    """For this operation, the pass writes ranks in place of its terms."""
+    np.random.seed(seed)
+    return terms(theta, y, inputs, table, accuracy, seed, out)
 
 
 @routine
@@ -145,6 +137,7 @@ MIXTURE = Method(
     draw,
     simulate,
     replicate=replicate,
+    ranks=ranks,
     exact=False,
     differentiable=False,
     affordable=4000,

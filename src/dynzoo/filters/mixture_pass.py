@@ -10,16 +10,41 @@ import math
 from typing import NamedTuple
 
 import numpy as np
+from numba.np.unsafe.ndarray import to_fixed_tuple
 
 from dynzoo.filters.assimilation import assimilate
-from dynzoo.filters.belief import BELIEF, SQUARE, WEIGHT, copy, is_finite, standard
+from dynzoo.filters.belief import (
+    BELIEF,
+    MEAN,
+    SQUARE,
+    WEIGHT,
+    copy,
+    cov_at,
+    draw_from,
+    is_finite,
+    standard,
+)
 from dynzoo.filters.components import PIECES, merge, moments, split
-from dynzoo.filters.dynamics import COLUMNS, FLOW, STATES, Leg, Row, read_leg, read_row
+from dynzoo.filters.dynamics import (
+    COLUMNS,
+    FLOW,
+    STATES,
+    Leg,
+    Row,
+    observe,
+    read_leg,
+    read_row,
+    shape_of,
+    spread_index,
+)
 from dynzoo.filters.expansion import DESIGN, expand, lay_points, push
+from dynzoo.filters.families import RANKED, rank_share
 from dynzoo.filters.motion import TOLERANCE, workspace
-from dynzoo.filters.observation import solver_tolerance
+from dynzoo.filters.observation import family_draw, solver_tolerance
 from dynzoo.filters.solver import SOLUTION
-from dynzoo.jit import Array, Indices, allocating, routine, stack_zeros, with_room
+from dynzoo.jit import Array, Indices, allocating, blank, routine, stack_zeros, with_room
+
+RANKING = blank("RANKING")  # whether the operation is "ranks"
 
 # A stage takes the components into the first row, over a leg, or by the value in a column (>= 0).
 FIRST, MOVE = -2, -1
@@ -139,6 +164,22 @@ def reweigh(count: int, work: Workspace) -> tuple[int, float]:
     return kept, best + math.log(total)
 
 
+@routine
+def rank_among(components: Array, row: Row, column: int) -> float:
+    """Where a value lies among those that the components predict."""
+    state, rank, tie = stack_zeros(STATES), 0.5 / (RANKED + 1), np.random.random()
+    spread, shape = row[0][spread_index(column)], shape_of(row[0])
+    index, passed, shift = 0, components[0, WEIGHT], np.random.random()
+    for draw in range(RANKED):
+        while passed < (draw + shift) / RANKED and index + 1 < len(components):
+            index += 1
+            passed += components[index, WEIGHT]
+        draw_from(components[index, MEAN:], components[index, cov_at(0, 0) :], state)
+        mean = observe(to_fixed_tuple(state, STATES), row[0], row[1])[column]
+        rank += rank_share(family_draw(mean, spread, shape), row[2][column], tie)
+    return rank
+
+
 @allocating
 def forward(
     theta: Array,
@@ -173,6 +214,8 @@ def forward(
         for stage in range(MOVE, COLUMNS):
             if stage >= 0 and math.isnan(y[k, stage]):
                 continue
+            if RANKING and stage >= 0:
+                terms[k * COLUMNS + stage] = rank_among(work.pending[:count], row, stage)
             parents = history[:0]
             if recording and k and stage == MOVE:
                 history = with_room(history, starts[k - 1] + room)
@@ -199,7 +242,7 @@ def forward(
                 copy(work.done[index], work.pending[index])
         crowding = count / tol.budget
         slack = 2.0 * slack * crowding**4 if crowding > 1.0 else max(0.5 * slack, 1.0)
-        if len(terms):
+        if len(terms) and not RANKING:
             terms[k] = total - before
     if recording:
         last = starts[len(y) - 1]

@@ -12,8 +12,8 @@ from dynzoo.filters.cloud import cloud_size, drift, jolt, scatter
 from dynzoo.filters.contract import Method
 from dynzoo.filters.dynamics import STATES, Leg, Row, read_leg, read_row
 from dynzoo.filters.generation import continue_states, replicate, simulate
-from dynzoo.filters.mixture import gumbel
 from dynzoo.filters.motion import TOLERANCE, noise_density, noise_sd, workspace
+from dynzoo.filters.numbers import gumbel
 from dynzoo.filters.observation import log_fit, row_peak, rows_in_use, solver_tolerance
 from dynzoo.filters.transitions import first_row_density, is_exact, pin
 from dynzoo.jit import Array, Indices, allocating, inline, routine, stack_zeros

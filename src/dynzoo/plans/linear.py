@@ -110,7 +110,9 @@ def _valid_example(system: Linear, theta: Any, initial: Initial) -> Array | None
     return thetas[0]
 
 
-def simulate_linear(system: Linear, params: Mapping[str, Any], inputs: Array) -> Simulation:
+def simulate_linear(
+    system: Linear, params: Mapping[str, Any], inputs: Array, changing: Collection[str] = ()
+) -> Simulation:
     """Check the values that a linear system is to be simulated with."""
     noises = _further_noises(system)
     values = checked_values({**dict.fromkeys(noises, 0.0), **params}, system.params)
@@ -119,4 +121,6 @@ def simulate_linear(system: Linear, params: Mapping[str, Any], inputs: Array) ->
         raise ValueError(f"{name} is a standard deviation, and cannot be {params[name]}.")
     theta = system.theta(values, system.initial, inputs)
     check_matrices(system, graphs.value_of(theta)[None], system.initial)
-    return Filter(KALMAN, system), theta, start_table(system.initial, system.varying())
+    if changing:
+        theta = system.theta(values, system.initial, inputs, None, changing)
+    return Filter(KALMAN, system), theta, start_table(system.initial, system.varying(changing))

@@ -18,13 +18,13 @@ from dynzoo.filters.families import FAMILIES, NORMAL, Family
 from dynzoo.filters.forward import FORWARD
 from dynzoo.jit import Array
 from dynzoo.plans.located import LocatedPlan, data_location, is_function, locate
-from dynzoo.plans.plan import Simulation, checked_values, choose_priors
+from dynzoo.plans.plan import Simulation, check_trials, checked_values, choose_priors
 from dynzoo.priors import level_of_data, noise_sd
 from dynzoo.priors.defaults import FAMILY_PRIORS
-from dynzoo.priors.forms import Prior, check_shape, draws_of
+from dynzoo.priors.forms import Prior, draws_of
 from dynzoo.priors.levels import positive_level
 from dynzoo.priors.ordered import ordered
-from dynzoo.series import Series, as_series, check_rows, check_support
+from dynzoo.series import as_series, check_rows, check_support
 from dynzoo.systems import MarkovChain
 
 MAX_TAPE = 100_000_000  # rows times regimes, of which the filter keeps five arrays: 4 GB
@@ -56,7 +56,7 @@ def plan_markov(
     defaults = _defaults(system, law)
     given, locations = locate(defaults, priors, {"mean": data_location(y, series).squeeze()})
     if "trials" in given:
-        _check_trials(given["trials"], series)
+        check_trials(given["trials"], series)
     given = {name: _for_each_regime(prior, shapes.get(name, ())) for name, prior in given.items()}
     scale = series.scale.squeeze()
     # A lognormal sigma has no units, and 1 is already a wide one.
@@ -139,17 +139,6 @@ def _check_ranges(system: MarkovChain, family: Family, examples: Mapping[str, Ar
     for name in set(family.parameters) - {"", "sigma"}:
         if len(outside := examples[name][examples[name] <= 0]):
             raise ValueError(f"{name} must be above 0, but it can be {outside[0]:g} here.")
-
-
-def _check_trials(given: Any, series: Series) -> None:
-    trials = np.asarray(given if not isinstance(given, Variable) else None)
-    if trials.dtype.kind in "iuf" and trials.ndim:
-        check_shape(Prior("fixed", trials), "trials", series.scale.squeeze().shape)
-    if trials.dtype.kind not in "iuf" or np.any(trials % 1) or np.any(series.values > trials):
-        raise ValueError(
-            'The binomial family needs priors={"trials": n}, with a whole number n that is at '
-            f"least the largest count, {np.nanmax(series.values):g}."
-        )
 
 
 def _check_rising(means: Array) -> None:

@@ -12,7 +12,14 @@ from dynzoo.filters.families import FAMILIES, HALF_WIDTH, NORMAL, Family
 from dynzoo.filters.first_state import Z_GRID
 from dynzoo.filters.orbit import DIRECT
 from dynzoo.jit import Array
-from dynzoo.plans.plan import NO_TABLE, Plan, Simulation, checked_values, choose_priors
+from dynzoo.plans.plan import (
+    NO_TABLE,
+    Plan,
+    Simulation,
+    check_trials,
+    checked_values,
+    choose_priors,
+)
 from dynzoo.priors import noise_sd
 from dynzoo.priors.defaults import FAMILY_PRIORS
 from dynzoo.priors.forms import Prior, as_prior, draws_of, first_value
@@ -88,7 +95,7 @@ def plan_nonlinear(
     if noise == "lognormal":
         scales["tau"] = np.ones(())
     if "trials" in noises:
-        _check_trials(priors, series)
+        check_trials(priors.get("trials") if isinstance(priors, Mapping) else None, series)
     defaults = {
         **system.params,
         **{k: FAMILY_PRIORS.get(k, noise_sd) for k in noises},
@@ -157,15 +164,6 @@ def _check_positive(values: Mapping[str, Any], system: Map | Flow, noise: str) -
             raise ValueError(
                 f"Lognormal noise needs positive states, but {name} is {values[name]}."
             )
-
-
-def _check_trials(priors: Mapping[str, Any] | None, series: Series) -> None:
-    trials = np.asarray(priors.get("trials") if isinstance(priors, Mapping) else None)
-    if trials.dtype.kind not in "iuf" or np.any(trials % 1) or np.any(series.values > trials):
-        raise ValueError(
-            'The binomial family needs priors={"trials": n}, with a whole number n that is at '
-            f"least the largest count, {np.nanmax(series.values):g}."
-        )
 
 
 def _state_scale(system: Map | Flow, name: str, series: Series) -> float:

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pymc as pm
 import pytensor
+from pytensor.graph import Variable
 
 from dynzoo.arguments import check_finite, check_known
 from dynzoo.distribution import add_coordinates, add_filtered
@@ -114,3 +115,15 @@ def checked_values(
         if np.any(values.get(name, 0.0) < 0):
             raise ValueError(f"{name} is a standard deviation, and cannot be {params[name]}.")
     return values
+
+
+def check_trials(given: Any, series: Series) -> None:
+    """The binomial family's number of trials is fixed, whole, and no less than any count."""
+    trials = np.asarray(given if not isinstance(given, Variable) else None)
+    if trials.dtype.kind in "iuf" and trials.ndim:
+        check_shape(Prior("fixed", trials), "trials", series.scale.squeeze().shape)
+    if trials.dtype.kind not in "iuf" or np.any(trials % 1) or np.any(series.values > trials):
+        raise ValueError(
+            'The binomial family needs priors={"trials": n}, with a whole number n that is at '
+            f"least the largest count, {np.nanmax(series.values):g}."
+        )

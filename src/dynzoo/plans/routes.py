@@ -1,6 +1,7 @@
 """Which filter serves a map or a flow, in each noise setting."""
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -9,16 +10,41 @@ from dynzoo.filters.approximations import APPROXIMATIONS
 from dynzoo.filters.backward import BACKWARD
 from dynzoo.filters.contract import Method
 from dynzoo.filters.grid import GRID
+from dynzoo.filters.kalman import KALMAN
 from dynzoo.filters.mixture import MIXTURE, SHADOWING
 from dynzoo.filters.ode import ODE
 from dynzoo.filters.orbit import DIRECT
 from dynzoo.filters.particle import PARTICLE
 from dynzoo.filters.transitions import TRANSITIONS
 from dynzoo.plans.chaos import may_be_chaotic
-from dynzoo.plans.nonlinear import NonlinearPlan
-from dynzoo.systems import Flow, Map
+from dynzoo.plans.linear import plan_linear
+from dynzoo.plans.nonlinear import NonlinearPlan, plan_exact, plan_nonlinear
+from dynzoo.plans.plan import Plan
+from dynzoo.systems import Flow, Linear, Map
 
-MAX_STATES = 40  # for a filter that carries covariances
+
+def plan_and_route(
+    setting: str | None, system: Any, y: Any, priors: Any, family: str, noise: str, covariates: Any
+) -> tuple[Plan, Method]:
+    """The plan of a noise setting, and a filter for it that runs forwards."""
+    if isinstance(system, Linear):
+        check_choice(setting or "linear_gaussian", "setting", ["linear_gaussian"])
+        check_choice(family, "family", ["normal"])
+        check_choice(noise, "noise", ["normal"])
+        return plan_linear(system, y, priors, None, covariates), KALMAN
+    setting = setting or "meyer_christensen"
+    check_choice(setting, "setting", ["meyer_christensen", "dynamical_noise", "berliner"])
+    if setting == "dynamical_noise":
+        check_choice(family, "family", ["normal"])
+        plan = plan_exact(system, y, priors, noise, covariates)
+        return plan, without_observation_noise(plan, "auto")
+    if setting == "berliner":
+        check_choice(noise, "noise", ["normal"])
+        return plan_nonlinear(system, y, priors, family, covariates, False), replace(
+            SHADOWING, deterministic=False
+        )
+    plan = plan_nonlinear(system, y, priors, family, covariates, True, noise)
+    return plan, _forward(plan, "auto")
 
 
 def without_dynamical_noise(plan: NonlinearPlan, method: str) -> Method:
@@ -35,7 +61,6 @@ def without_dynamical_noise(plan: NonlinearPlan, method: str) -> Method:
     if method in ("auto", "backward") and interval:
         return BACKWARD
     if method == "shadowing" or (method == "auto" and unknown and may_be_chaotic(plan)):
-        _check_size(plan)
         return SHADOWING
     return ODE if isinstance(system, Flow) else DIRECT
 
@@ -71,7 +96,6 @@ def without_observation_noise(plan: NonlinearPlan, method: str) -> Method:
 
 def _forward(plan: NonlinearPlan, method: str) -> Method:
     """A filter that is right, with a smooth guide; or a named one, with those that correct it."""
-    _check_size(plan)
     gaussian = plan.system.noise != "uniform"
     if method == "mixture" and not gaussian:
         raise ValueError('method="mixture" needs normal or lognormal noise. Use method="particle".')
@@ -81,10 +105,3 @@ def _forward(plan: NonlinearPlan, method: str) -> Method:
     if method in APPROXIMATIONS:
         return replace(APPROXIMATIONS[method], draw=judges[-1].draw, judges=judges)
     return MIXTURE if method == "mixture" else PARTICLE
-
-
-def _check_size(plan: NonlinearPlan) -> None:
-    if (count := len(plan.system.states)) > MAX_STATES:
-        raise ValueError(
-            f"The system has {count} states; the limit for hidden ones is {MAX_STATES}."
-        )

@@ -14,7 +14,6 @@ from dynzoo.arguments import check_count
 from dynzoo.distribution import add_filtered
 from dynzoo.filters.contract import Method
 from dynzoo.filters.kalman import KALMAN
-from dynzoo.filters.ode import ODE
 from dynzoo.filters.orbit import DIRECT
 from dynzoo.filters.simulated import Interpreted, Simulated
 from dynzoo.jit import Array
@@ -110,10 +109,12 @@ def build_simulated(
 
 
 def _method(system: Any, name: str) -> Method:
-    """The method whose kernel simulates this system. A map's single first state is drawn there."""
-    if isinstance(system, Map):
-        return replace(DIRECT, name=name, differentiable=False, first_state="density")
-    return replace(ODE if isinstance(system, Flow) else KALMAN, name=name, differentiable=False)
+    """The method whose kernel simulates this system. A map or a flow draws its start there."""
+    if isinstance(system, Map | Flow):
+        return replace(
+            DIRECT, name=name, differentiable=False, deterministic=False, first_state="quantiles"
+        )
+    return replace(KALMAN, name=name, differentiable=False)
 
 
 def simulate_function(system: Simulator, params: Mapping[str, Any]) -> Simulation:

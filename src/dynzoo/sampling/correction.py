@@ -16,6 +16,7 @@ NOISE_PROBES = 32
 NEGLIGIBLE = 0.03  # the sd of log weights that would move a mean by at most this many posterior sds
 TOO_LARGE = 0.6  # the root mean square beyond which the tighter filter is in doubt too
 FEWEST_KEPT = 0.35  # of the effective sample size, by an independent judge's weights
+CARRIED_SHARE = 0.5
 PARETO_LIMIT = 0.7
 FEWEST_FOR_TAIL = 25  # ArviZ fits the top fifth, and needs five values
 HARMLESS_SHARE = 0.8  # weights this even are safe, whatever shape their small tail has
@@ -48,7 +49,7 @@ def correct(coarse: Rung, fine: Rung, sample: Sample, rng: np.random.Generator) 
 
     def is_near(changes: Array) -> bool:
         if independent:
-            return np.isfinite(changes).any() and effective_share(changes) > FEWEST_KEPT
+            return bool(np.isfinite(changes).any()) and effective_share(changes) > FEWEST_KEPT
         return _size(changes - np.clip(np.median(changes), -drift, drift)) < TOO_LARGE
 
     reweighted = is_near(changes) and not changes.std() <= NEGLIGIBLE
@@ -59,16 +60,11 @@ def correct(coarse: Rung, fine: Rung, sample: Sample, rng: np.random.Generator) 
     pareto_k = _pareto_k(changes)
     even = effective_share(changes) > HARMLESS_SHARE
     succeeded = even or pareto_k < PARETO_LIMIT
-    stats, positions = dict(sample.stats), sample.positions
-    by_chain = changes.reshape(chains if reweighted else 1, -1)
-    if "log_marginal_likelihood" in stats:
-        gain = logsumexp(by_chain, axis=1) - np.log(by_chain.shape[1])
-        stats["log_marginal_likelihood"] = stats["log_marginal_likelihood"] + gain
-    if reweighted:
-        kept = np.arange(chains)[:, None], np.array([resample(each, rng) for each in by_chain])
-        positions = positions[kept]
-        stats |= {k: v[kept] for k, v in stats.items() if v.ndim == 2 and k != "diverging"}
-    sample = replace(sample, positions=positions, stats=stats)
+    sample = (
+        reweigh(sample, changes.reshape(chains, -1), rng)
+        if reweighted
+        else _shifted(sample, changes[None])
+    )
     error = changes[np.isfinite(changes)].std() if independent else _size(changes)
     return Correction(
         sample, float(error), pareto_k, bool(reweighted), bool(succeeded), fine[0].methods
@@ -108,3 +104,35 @@ def _size(changes: Array) -> float:
     """Their root mean square. A few draws at a hard edge may have become impossible."""
     ruled_out = np.isneginf(changes)
     return np.inf if ruled_out.mean() > 0.2 else float(np.sqrt(np.mean(changes[~ruled_out] ** 2)))
+
+
+def reweigh(sample: Sample, changes: Array, rng: np.random.Generator) -> Sample:
+    """Resample each chain, given the change `(chains, draws)` in each draw's log density."""
+    kept = np.arange(len(changes))[:, None], np.array([resample(each, rng) for each in changes])
+    stats = _shifted(sample, changes).stats | {"logp": sample.stats["logp"] + changes}
+    stats |= {k: v[kept] for k, v in stats.items() if v.ndim == 2 and k != "diverging"}
+    return replace(sample, positions=sample.positions[kept], stats=stats)
+
+
+def _shifted(sample: Sample, changes: Array) -> Sample:
+    """Move any evidence by the mean weight."""
+    if "log_marginal_likelihood" not in sample.stats:
+        return sample
+    gain = logsumexp(changes, axis=1) - np.log(changes.shape[1])
+    evidence = sample.stats["log_marginal_likelihood"] + gain
+    return replace(sample, stats=sample.stats | {"log_marginal_likelihood": evidence})
+
+
+def carry_over(rung: Rung, earlier: Sample, rng: np.random.Generator) -> Sample | None:
+    """Reweight draws of another posterior to this one, if enough of them still count."""
+    posterior, accuracy = rung
+    flat, before = earlier.positions.reshape(-1, posterior.size), earlier.stats["logp"].ravel()
+    for chosen in (slice(None, None, max(len(flat) // PROBES, 1)), slice(None)):
+        changes = posterior.log_density(flat[chosen], posterior.rows, accuracy) - before[chosen]
+        if not (np.isfinite(changes).any() and effective_share(changes) > CARRIED_SHARE):
+            return None
+    if effective_share(changes) < HARMLESS_SHARE and not _pareto_k(changes) < PARETO_LIMIT:
+        return None
+    return replace(
+        reweigh(earlier, changes.reshape(len(earlier.positions), -1), rng), sampler="reweighting"
+    )

@@ -6,13 +6,25 @@ from scipy.special import expit
 
 from dynzoo.jit import Array
 from dynzoo.sampling.checks import mixing
-from dynzoo.sampling.posterior import Posterior
+from dynzoo.sampling.posterior import Posterior, Sample
 from dynzoo.sampling.proposals import KernelMixture
 
 DRAWS = 1000  # on each side of the bridge
 
 
-def bridge(
+def log_evidence(
+    posterior: Posterior, sample: Sample, accuracy: int, rng: np.random.Generator
+) -> tuple[float, float]:
+    """With its standard error: from the SMC chains if they have it, and otherwise by a bridge."""
+    if sample.widening > 1:
+        return -np.inf, 0.0
+    chains = sample.stats.get("log_marginal_likelihood", np.empty(0))
+    if len(chains) > 1 and np.isfinite(chains).all():
+        return float(chains.mean()), float(chains.std(ddof=1) / np.sqrt(len(chains)))
+    return _bridge(posterior.strongest, sample.positions, posterior.rows, accuracy, rng)
+
+
+def _bridge(
     posterior: Posterior, positions: Array, rows: int, accuracy: int, rng: np.random.Generator
 ) -> tuple[float, float]:
     """The log evidence and its standard error, from `(chains, draws, size)` posterior positions.

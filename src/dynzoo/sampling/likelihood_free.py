@@ -9,7 +9,6 @@ from scipy.spatial.distance import cdist
 
 from dynzoo.filters.simulated import Simulated
 from dynzoo.jit import Array
-from dynzoo.progress import Report
 from dynzoo.sampling.abc_smc import (
     FEWEST_PARTICLES,
     Generation,
@@ -23,7 +22,7 @@ from dynzoo.sampling.particles import Particles, Simulations
 from dynzoo.sampling.posterior import Posterior, Sample
 from dynzoo.sampling.proposals import KernelMixture
 from dynzoo.sampling.reduction import spread_of
-from dynzoo.sampling.strategy import Outcome
+from dynzoo.sampling.strategy import Job, Outcome
 from dynzoo.sampling.synthetic import repeats_for, synthetic_round
 
 # Blurs, in posterior sds: at which ABC stops, at which it hands over to the synthetic likelihood,
@@ -44,28 +43,15 @@ FAR_FROM_DATA = (
 )
 
 
-@dataclass(frozen=True, kw_only=True)
-class SimulatedOutcome(Outcome):
-    tolerance: float
-    simulations: int
-    far: bool  # whether the data are unlike the simulations
-
-
 def is_simulated(posterior: Posterior) -> bool:
     """Whether some series of the model has no likelihood."""
     return any(isinstance(term.filter, Simulated) for term in posterior.terms)
 
 
-def sample_by_simulation(
-    posterior: Posterior,
-    shape: tuple[int, int],
-    cores: int,
-    rng: np.random.Generator,
-    announce: Callable[[str], Report | None],
-) -> SimulatedOutcome:
+def sample_by_simulation(posterior: Posterior, job: Job) -> Outcome:
     """Draw `(chains, draws)` within the model's budget of simulations, on one core."""
-    simulations = Simulations(posterior, announce("Simulating"))
-    streams, draws = rng.spawn(shape[0]), shape[1]
+    simulations = Simulations(posterior, job.announce("Simulating"))
+    streams, draws = job.rng.spawn(job.shape[0]), job.shape[1]
     wanted = max(min(draws, EFFECTIVE), draws / MOST_COPIES)
     if simulations.method == "abc":
         last = narrow(simulations, streams, SHARP, simulations.budget, wanted)
@@ -80,15 +66,15 @@ def sample_by_simulation(
     if problems and starved and not far:
         problems.append(f"the budget, simulations={simulations.budget}, may be too small")
     history = [f"ABC generation {i}: tolerance {x:.3g}" for i, (_, x) in enumerate(last.tests, 1)]
-    return SimulatedOutcome(
+    return Outcome(
         sample=sample,
         verdict=replace(verdict, problems=problems),
         correction=None,
         accuracy=0,
         history=[*history, f"{sample.sampler.upper()}: {'; '.join(problems) or 'passed'}"],
-        tolerance=last.tolerance,
-        simulations=simulations.used,
-        far=far,
+        methods=simulations.method,
+        misfit=FAR_FROM_DATA * far,
+        attrs={"tolerance": last.tolerance, "simulations": simulations.used},
     )
 
 

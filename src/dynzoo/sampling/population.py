@@ -116,7 +116,7 @@ class Population:
         """Move on to a stage, unless that is a cliff and need not be taken."""
         scores = self.score(self.positions, NO_ROWS, stage)
         scores[:, OLD] = self.scores[:, NEW]
-        gains = scores[:, NEW] - scores[:, OLD]
+        gains = finite_or_impossible(scores[:, NEW] - scores[:, OLD])
         if not must and np.mean(gains > gains.max() - CLIFF) < FEWEST_ALIVE:
             return False
         self.scores, self.earlier, self.stage = scores, self.stage, stage
@@ -127,7 +127,7 @@ class Population:
         self.power = 0.0
         while self.power < 1.0:
             self.steps += 1
-            gains = self.scores[:, NEW] - self.scores[:, OLD]
+            gains = finite_or_impossible(self.scores[:, NEW] - self.scores[:, OLD])
             if not np.isfinite(gains).any():
                 raise ImpossibleData(
                     f"No parameter value that was tried explains the first {self.stage.rows} rows. "

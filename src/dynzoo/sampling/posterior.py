@@ -2,7 +2,7 @@
 
 import copy
 import ctypes
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from concurrent.futures import Executor
 from dataclasses import dataclass, field
 from typing import Any
@@ -65,6 +65,35 @@ class Posterior:
         return other
 
     @property
+    def strongest(self) -> "Posterior":
+        """With a filter that is right in place of any approximation."""
+        return self.using(lambda method: method.judges[-1] if method.judges else None)
+
+    def first(self, rows: int) -> "Posterior":
+        """The posterior given only the first rows of every series."""
+        other = copy.copy(self)
+        other.rows = rows
+        return other
+
+    def sample_from(self, idata: Any, values: Mapping[str, Array]) -> Sample:
+        """A stored fit as its sampler left it, given its variables along one leading axis."""
+        free, sizes = self.model.free_RVs, idata["posterior"].sizes
+        count = sizes["chain"] * sizes["draw"]
+        parts = graphs.batched(free, self._unconstrained())(count, *(values[v.name] for v in free))
+        stats = {str(k): v.values for k, v in idata["sample_stats"].data_vars.items()}
+        positions = _flatten(parts).reshape(sizes["chain"], -1, self.size)
+        return Sample(
+            idata.attrs["sampler"], positions, stats, widening=idata.attrs.get("widening", 1.0)
+        )
+
+    def _unconstrained(self) -> list[Any]:
+        transforms = [self.model.rvs_to_transforms[each] for each in self.model.free_RVs]
+        return [
+            transform.forward(variable, *variable.owner.inputs) if transform else variable
+            for variable, transform in zip(self.model.free_RVs, transforms, strict=True)
+        ]
+
+    @property
     def methods(self) -> str:
         return ", ".join(dict.fromkeys(each.method.name for each in self.filters)) or "latent"
 
@@ -91,14 +120,8 @@ class Posterior:
 
     def draw_prior(self, count: int, rng: np.random.Generator) -> Array:
         """Positions `(count, size)` from the prior, or around its centre if it is improper."""
-        free = []
-        for variable in self.model.free_RVs:
-            transform = self.model.rvs_to_transforms[variable]
-            free.append(
-                transform.forward(variable, *variable.owner.inputs) if transform else variable
-            )
         try:
-            return _flatten(graphs.draw(free, count, rng))
+            return _flatten(graphs.draw(self._unconstrained(), count, rng))
         except NotImplementedError:
             return self.initial + rng.standard_cauchy((count, self.size))
 
@@ -161,7 +184,8 @@ class Posterior:
         series = {each for term in self.terms for each in term.data_graphs[:2]}
         variables = [self._variables[each] if isinstance(each, int) else each for each in sources]
         data = [
-            each.get_value()[:rows] if each in series else each.get_value() for each in variables
+            each.get_value()[: rows or self.rows] if each in series else each.get_value()
+            for each in variables
         ]
         return Density(callback, [centre, root, np.int64(accuracy), *data])
 

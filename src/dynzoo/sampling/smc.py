@@ -42,9 +42,11 @@ def run_smc(
     accuracy: int,
     rng: np.random.Generator,
     report: Report | None,
+    earlier: tuple[Sample, int] | None = None,
 ) -> Sample:
     """Draw `(chains, draws)` from independent populations. More effort means more of everything.
 
+    They grow from the prior, or from an `earlier` sample given that many rows.
     A bounded noise of fixed size that makes the data impossible is widened until it does not.
     """
     chains, draws = shape
@@ -61,7 +63,10 @@ def run_smc(
     widening = 1.0
 
     def grow(chain: int, stream: np.random.Generator) -> Population:
-        population = _from_prior(posterior, Stage(stages[0], start), accuracy, effort, stream)
+        if earlier is None:
+            population = _from_prior(posterior, Stage(stages[0], start), accuracy, effort, stream)
+        else:
+            population = _from_sample(posterior, *earlier, chain, accuracy, effort, stream)
         for rows in stages:
             population.add_rows(rows)
             population.narrow(widening)
@@ -83,8 +88,8 @@ def run_smc(
             results.append((*_harvest(population, draws, distance), population.steps))
             if report:
                 report(0.7 + 0.3 * len(results) / chains)
-        positions, evidence, steps = map(np.array, zip(*results, strict=True))
-        stats = {"log_marginal_likelihood": evidence, "tempering_steps": steps}
+        positions, logp, evidence, steps = map(np.array, zip(*results, strict=True))
+        stats = {"logp": logp, "log_marginal_likelihood": evidence, "tempering_steps": steps}
         undefined = float(
             np.mean([share for each in populations for share in each.undefined] or 0.0)
         )
@@ -106,11 +111,36 @@ def _insist(
     return grow(chain, rng)
 
 
+def _count(posterior: Posterior, effort: int) -> int:
+    return PARTICLES * 3**effort * max(1, posterior.size // 4)
+
+
+def _from_sample(
+    posterior: Posterior,
+    sample: Sample,
+    rows: int,
+    chain: int,
+    accuracy: int,
+    effort: int,
+    rng: np.random.Generator,
+) -> Population:
+    """An earlier chain's draws, moved once, since default priors follow the longer series."""
+    count, draws = _count(posterior, effort), sample.positions[chain]
+    positions = draws[np.arange(count) * len(draws) // count]
+    population = Population(posterior, accuracy, effort, rng, positions, np.empty(0), Stage(rows))
+    population.scores, population.log_evidence = (
+        population.score(positions, NO_ROWS, Stage(rows)),
+        np.nan,
+    )
+    population.move(0.5)
+    return population
+
+
 def _from_prior(
     posterior: Posterior, first: Stage, accuracy: int, effort: int, rng: np.random.Generator
 ) -> Population:
     """Prior draws, without those that cannot explain the first rows."""
-    count = PARTICLES * 3**effort * max(1, posterior.size // 4)
+    count = _count(posterior, effort)
     kept = np.empty((0, posterior.size))
     population = Population(
         posterior, accuracy, effort, rng, kept, np.zeros((count, 3)), Stage(0, first.widening)
@@ -131,8 +161,8 @@ def _from_prior(
     return population
 
 
-def _harvest(population: Population, draws: int, distance: float) -> tuple[Array, float]:
-    """Keep moving and record the particles. Returns the draws and the log evidence.
+def _harvest(population: Population, draws: int, distance: float) -> tuple[Array, Array, float]:
+    """Keep moving and record the particles. Returns the draws, their density and the evidence.
 
     A particle's states are kept next to each other, and to its siblings', so that what they share
     shows as autocorrelation and ArviZ's effective sample size is honest. The last proposals are an
@@ -143,12 +173,15 @@ def _harvest(population: Population, draws: int, distance: float) -> tuple[Array
     records, weights = [], []
     for _ in range(-(-draws // len(population.positions))):
         weights += population.move(distance)
-        records.append(population.positions.copy())
-    positions = np.stack(records, axis=1).reshape(-1, population.posterior.size)
+        records.append(
+            np.column_stack([population.positions, population.log_target(population.scores)])
+        )
+    table = np.stack(records, axis=1).reshape(-1, population.posterior.size + 1)
     log_weights, log_evidence = np.concatenate(weights), population.log_evidence
     if (
         np.isfinite(log_weights).any()
         and effective_share(log_weights) * len(log_weights) > TRUSTED_SIZE
     ):
         log_evidence = logsumexp(log_weights) - np.log(len(log_weights))
-    return positions[np.arange(draws) * len(positions) // draws], log_evidence
+    kept = table[np.arange(draws) * len(table) // draws]
+    return kept[:, :-1], kept[:, -1], log_evidence

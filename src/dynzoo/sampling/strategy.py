@@ -2,13 +2,14 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 
 from dynzoo.filters.contract import DEFAULT_ACCURACY
 from dynzoo.progress import Report
 from dynzoo.sampling.checks import Verdict, judge, lost_orbit
-from dynzoo.sampling.correction import Correction, Rung, correct, noise_of
+from dynzoo.sampling.correction import Correction, Rung, carry_over, correct, noise_of
 from dynzoo.sampling.nuts import run_nuts
 from dynzoo.sampling.population import ImpossibleData
 from dynzoo.sampling.posterior import Posterior, Sample
@@ -32,6 +33,8 @@ class Outcome:
     accuracy: int  # to which the draws hold
     history: list[str]
     methods: str = ""  # that steered the sampler
+    misfit: str = ""  # a warning, if the sampler itself saw that the data do not fit
+    attrs: dict[str, Any] = field(default_factory=dict)  # that this sampler alone records
 
     @property
     def problems(self) -> list[str]:
@@ -49,6 +52,7 @@ class Job:
     cores: int
     rng: np.random.Generator
     announce: Callable[[str], Report | None]
+    earlier: tuple[Sample, int] | None = None  # a sample given the first so many rows
     history: list[str] = field(default_factory=list)
 
 
@@ -56,7 +60,7 @@ def sample_posterior(posterior: Posterior, job: Job) -> Outcome:
     """The first outcome without problems, or else the last."""
     if not any(each.method.judges for each in posterior.filters):
         return _persist(posterior, job)
-    strong, accuracy = posterior.using(lambda method: (method.judges or [None])[-1]), 0
+    strong, accuracy = posterior.strongest, 0
     try:
         outcome = _persist(posterior.using(lambda method: method.guide), job, guided=True)
     except ImpossibleData:
@@ -76,8 +80,14 @@ def _persist(posterior: Posterior, job: Job, accuracy: int = 0, guided: bool = F
     job.announce("Compiling")
     for each in posterior.filters:
         each.load("likelihood")
-    start = find_start(posterior, 0, job.rng) if posterior.differentiable else None
-    plan, peaks = _attempts(posterior, start, job.rng), start.peaks if start else ()
+    if job.earlier is None:
+        start = find_start(posterior, 0, job.rng) if posterior.differentiable else None
+        plan = _attempts(posterior, start, job.rng)
+    else:
+        by_nuts = posterior.differentiable and "energy" in job.earlier[0].stats
+        start = start_from(job.earlier[0].positions) if by_nuts else None
+        plan = [("reweighting", 0)] * (not posterior.random) + NUTS[:2] * by_nuts + SMC
+    peaks = start.peaks if start else ()
     while True:
         sampler, effort = plan[0]
         can_tighten = not (posterior.exact or guided) and accuracy < MAX_STEERING_ACCURACY
@@ -87,12 +97,26 @@ def _persist(posterior: Posterior, job: Job, accuracy: int = 0, guided: bool = F
         name += f" (effort {effort}, accuracy {accuracy})" * bool(job.history)
         report = job.announce(name)
         try:
-            if start is not None and sampler == "nuts":
+            if job.earlier is not None and sampler == "reweighting":
+                carried = carry_over((posterior, accuracy), job.earlier[0], job.rng)
+                if carried is None:
+                    plan = plan[1:]
+                    continue
+                sample = carried
+            elif start is not None and sampler == "nuts":
                 sample = run_nuts(
                     posterior, start, job.shape, effort, accuracy, job.cores, job.rng, report
                 )
             else:
-                sample = run_smc(posterior, job.shape, effort, accuracy, job.rng, report)
+                sample = run_smc(
+                    posterior,
+                    job.shape,
+                    effort,
+                    accuracy,
+                    job.rng,
+                    report,
+                    None if effort else job.earlier,
+                )
         except ImpossibleData:
             if not can_tighten:
                 raise
@@ -136,7 +160,8 @@ def _correct(
 
 def _judge_for(posterior: Posterior, sample: Sample, rng: np.random.Generator) -> Rung:
     """Particles, if few enough are precise. A small tau needs many, but no more components."""
-    first, last = (posterior.using(lambda m, i=i: (m.judges or [None])[i]) for i in (0, -1))  # type: ignore[misc]
+    first = posterior.using(lambda method: method.judges[0] if method.judges else None)
+    last = posterior.strongest
     for accuracy in range(MAX_STEERING_ACCURACY + 1 if last.random else DEFAULT_ACCURACY + 1):
         if noise_of((first, accuracy), sample, rng) < PRECISE:
             return first, accuracy

@@ -21,6 +21,7 @@ from dynzoo.systems.tracing import (
 )
 
 NOISES = {"sigma": "the observation noise", "tau": "the dynamical noise"}
+MAX_STATES = 30  # a kernel holds the whole Jacobian in one tuple
 NOISE_LAWS = ("normal", "lognormal", "uniform")
 
 
@@ -43,6 +44,10 @@ class Nonlinear:
                 )
         if not self.states:
             raise ValueError("A system needs at least one state.")
+        if len(self.states) > MAX_STATES:
+            raise ValueError(
+                f"The system has {len(self.states)} states; the limit is {MAX_STATES}."
+            )
         check_names([*self.states, *self.params, *self.covariates], RESERVED | NOISES)
         if len(self.dynamics) != len(self.states):
             raise ValueError(

@@ -1,8 +1,4 @@
-"""Random numbers for a cloud of particles, from a lattice with a random shift.
-
-Each particle's number is exactly uniform, which is all that an unbiased filter needs. Together they
-are more even than independent ones, and cost far less.
-"""
+"""Random numbers for a whole cloud at once, several times as fast as Numba's own one by one."""
 
 import math
 
@@ -11,9 +7,10 @@ from scipy.special import ndtri
 
 from dynzoo.jit import Array, inline, routine
 
-# The golden ratio, then roots of primes: strides whose multiples fill a cube evenly.
-_PRIMES = [p for p in range(2, 1000) if p != 5 and all(p % q for q in range(2, p))]
-STRIDES = np.array([0.5 + 0.5 * math.sqrt(5.0), *np.sqrt(_PRIMES)]) % 1.0
+# Steele, Lea and Flood's SplitMix64: a counter's stride, and the multipliers that scramble it.
+STRIDE, FIRST, SECOND = np.array(
+    [0x9E3779B97F4A7C15, 0xBF58476D1CE4E5B9, 0x94D049BB133111EB], dtype=np.uint64
+)
 
 # Normal quantiles to 1e-5: over the probability, and in the tails over sqrt(-2 log p).
 CELLS, TAIL, DEEPEST = 4096, 1.0 / 64.0, 9.0
@@ -36,11 +33,18 @@ def normal_quantile(u: float) -> float:
 
 
 @routine
-def fill(numbers: Array, axis: int, normal: bool) -> None:
-    """Uniform or standard normal numbers. Each `axis` is independent of the others."""
-    shift, stride = np.random.random(), STRIDES[axis % len(STRIDES)]
+def fill(numbers: Array, normal: bool) -> None:
+    """Independent uniform or standard normal numbers."""
+    counter = np.uint64(np.random.random() * 2.0**53) * FIRST
     for j in range(np.uint64(len(numbers))):
-        place = shift + j * stride
-        numbers[j] = place - np.floor(place)
-    for j in range(np.uint64(len(numbers) * normal)):
-        numbers[j] = normal_quantile(numbers[j])
+        counter += STRIDE
+        bits = (counter ^ (counter >> np.uint64(30))) * FIRST
+        bits = (bits ^ (bits >> np.uint64(27))) * SECOND
+        u = np.int64(bits >> np.uint64(11)) * 2.0**-53
+        numbers[j] = normal_quantile(u) if normal else u
+
+
+@inline
+def gumbel() -> float:
+    """Among log weights with this added, the largest is a draw."""
+    return -math.log(-math.log(np.random.random()))

@@ -1,0 +1,72 @@
+"""Many series of one system."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import pymc as pm
+
+from dynzoo.plans.panel import add_common, as_panel, template
+
+
+def panel(
+    system: Any,
+    y: Any,
+    *,
+    factory: Callable[..., pm.Model],
+    priors: Mapping[str, Any] | None = None,
+    separate: Sequence[str] = (),
+    pooled: Sequence[str] = (),
+    covariates: Mapping[Any, Any] | None = None,
+) -> pm.Model:
+    """The posterior of several series, whose parameters are shared, separate or partly pooled.
+
+    ::
+
+        shared:    a[i] = a
+        separate:  a[i] ~ its prior
+        pooled:    a[i] ~ Normal(a_centre, a_spread), on the scale where a is unconstrained
+
+    Parameters
+    ----------
+    system
+        As for `factory`.
+    y
+        A dict or a list of series, which may differ in length; a DataFrame with a column for each;
+        or a DataArray with a ``series`` dimension.
+    factory
+        The model of one series. Give it options with `functools.partial`.
+    priors
+        As for `factory`. That of a pooled parameter is the prior of its centre.
+    separate, pooled
+        The parameters that are not shared. Each series has its own first state.
+    covariates
+        A table for each series, by its name.
+
+    Returns
+    -------
+    pymc.Model
+        The enclosing model if there is one, or else a new one.
+
+    Examples
+    --------
+    >>> import dynzoo as dz
+    >>> y = {"north": [1.0, 2.0, 1.5], "south": [0.5, 0.1]}
+    >>> linear = dz.models.linear_gaussian
+    >>> model = dz.models.panel(dz.systems.ar1, y, factory=linear, pooled=["phi"])
+    >>> [each.name for each in model.free_RVs]
+    ['phi_centre', 'phi_spread', 'phi_offset', 'tau', 'sigma']
+    """
+    series = as_panel(y)
+    tables = as_panel(covariates) if covariates is not None else {}
+
+    def build(name: str, rows: Any, common: Mapping[str, Any] | None = None) -> pm.Model:
+        options = {"covariates": tables[name]} if name in tables else {}
+        return factory(system, rows, priors={**(priors or {}), **(common or {})}, **options)
+
+    example = template(build, series, y)
+    with pm.Model.get_context(error_if_none=False) or pm.Model() as model:
+        values = add_common(model, example, list(series), separate, pooled, system.state_names)
+        for (name, rows), common in zip(series.items(), values, strict=True):
+            with pm.Model(name):
+                build(name, rows, common)
+    return model
