@@ -272,7 +272,7 @@ def test_posteriordb(outside):
 def test_concentration_is_at_the_usual_rate():
     with ThreadPoolExecutor(1) as pool:
         study = dz.concentration(
-            hidden_markov, dz.MarkovChain(3), APART, sizes=[600, 3000], replicates=2, draws=300,
+            hidden_markov, TWO, STICKY, sizes=[200, 2000], replicates=2, draws=500,
             executor=pool, random_seed=1, progressbar=False,
         )  # fmt: skip
     assert study["converged"].all()
