@@ -71,7 +71,7 @@ def moments(grid, log_density):
 @both_methods
 def test_a_gaussian_sample_with_gaps_has_its_exact_posterior(method, tmp_path):
     y = np.where(np.arange(40) % 5 < 2, np.nan, SAMPLE)
-    idata = fit(likelihood_free(GAUSSIAN, y, method=method))
+    idata = fit(likelihood_free(GAUSSIAN, y, method=method), chains=4, draws=1000)
     mu, sd = np.meshgrid(np.linspace(-1, 7, 200), np.linspace(0.5, 5, 200))
     exact = stats.norm(mu, sd).logpdf(y[~np.isnan(y), None, None]).sum(axis=0)
     exact += stats.norm(0, 10).logpdf(mu) + stats.norm(0, 5).logpdf(sd)
@@ -144,7 +144,9 @@ def test_counts_that_are_all_zero_suit_abc_and_not_a_gaussian():
         params={"rate": pm.Exponential.dist(1)},
         vectorized=True,
     )
-    assert_matches(fit(likelihood_free(counts, [0] * 20)).posterior["rate"], 1 / 21, 1 / 21)
+    # An exponential's sd lies in its far tail, which takes many draws to see.
+    idata = fit(likelihood_free(counts, [0] * 20), chains=4, draws=8000)
+    assert_matches(idata.posterior["rate"], 1 / 21, 1 / 21)
     with pytest.warns(dz.ConvergenceWarning, match="not Gaussian"):
         fit(likelihood_free(counts, [0] * 20, method="synthetic"))
 

@@ -25,6 +25,8 @@ SMALLEST_ROUND = 200  # for a chain
 KEPT_SHARE = 0.1  # of a round, as a chain's particles
 FEWEST_PARTICLES = 10
 TRAINING_SHARE = 0.75  # the nearest simulations, over which a linear regression holds best
+CHEAP_SHARE = 0.25  # of the budget, which is worth spending on a blur that is already small
+SHARPER = 3.0  # how much further it is then cut
 WEIGHT_LOSS = 2.0  # particles for each effective one, in planning the budget
 
 type Test = tuple[Reduction, float]  # a distance, and its tolerance
@@ -97,9 +99,10 @@ def narrow(
         present = Generation(chains, tests, reduction, blur, survival, weighted=bool(last))
         # Another test at least halves the share that pass, for a generation and for the result.
         ahead = 2 * spent / fewest * (2 * kept + WEIGHT_LOSS * reserve)
-        # The adjustment cannot mend the blur of several modes, so it is cut further while cheap.
-        cheap = fewest * len(streams) > 2 * KEPT_SHARE * spent
-        if last and (blur <= sharp / (1 + cheap) or simulations.used + max(ahead, cost) > limit):
+        # The adjustment cannot mend several modes or a changing shape, so cheap cuts go on.
+        cheap = ahead < CHEAP_SHARE * limit or fewest * len(streams) > 2 * KEPT_SHARE * spent
+        sharp_enough = blur <= (sharp / SHARPER if cheap else sharp)
+        if last and (sharp_enough or simulations.used + max(ahead, cost) > limit):
             return present
         last = _tightened(present, min(kept, max(fewest // 2, FEWEST_PARTICLES)))
         if simulations.used + cost > limit:
