@@ -76,4 +76,4 @@ def test_the_wheel_holds_every_module_and_nothing_else(tmp_path):
         if name.endswith(".py")
     }
     assert modules == {"dynzoo", *MODULES}
-    assert {"dynzoo/report.html", "dynzoo/__init__.pyi", "dynzoo/py.typed"} <= files
+    assert {"dynzoo/reports/base.html", "dynzoo/__init__.pyi", "dynzoo/py.typed"} <= files

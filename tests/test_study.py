@@ -7,10 +7,11 @@ import pytest
 import xarray as xr
 
 import dynzoo as dz
-from dynzoo import report, trial
 from dynzoo.cli import main
 from dynzoo.demo import run_demo
-from dynzoo.rates import estimate_rate
+from dynzoo.reports import studies as report
+from dynzoo.studies import trial
+from dynzoo.studies.rates import estimate_rate
 
 QUIET = {"random_seed": 1, "progressbar": False}
 

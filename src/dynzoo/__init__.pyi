@@ -4,7 +4,8 @@ from .likelihood import log_likelihood
 from .reading import read_series
 from .simulation import EscapeError, simulate
 from .smoothing import smooth
-from .study import concentration
+from .studies.calibration import calibrate
+from .studies.concentration import concentration
 from .systems import Flow, Linear, Map
 
 __all__ = [
@@ -14,6 +15,7 @@ __all__ = [
     "Linear",
     "Map",
     "MisfitWarning",
+    "calibrate",
     "concentration",
     "datasets",
     "fit",

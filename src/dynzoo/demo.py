@@ -9,8 +9,9 @@ from rich import box
 from rich.console import Console
 from rich.table import Table
 
-from dynzoo import models, report, systems
-from dynzoo.study import concentration
+from dynzoo import models, systems
+from dynzoo.reports import studies as report
+from dynzoo.studies.concentration import concentration
 
 SIZES = (30, 100, 300, 1000)
 REPLICATES = 4

@@ -1,15 +1,11 @@
 """Studies as a table for the terminal, and as one HTML page that needs no other file."""
 
-import base64
-import io
 from collections.abc import Mapping
-from importlib.resources import files
 
-import jinja2
 import xarray as xr
-from matplotlib.figure import Figure
 
 from dynzoo import plots
+from dynzoo.reports.page import embedded, render_page
 
 HEADINGS = (
     "Setting",
@@ -55,18 +51,12 @@ def convergence_note(studies: Mapping[str, xr.Dataset]) -> str:
 
 def render(studies: Mapping[str, xr.Dataset]) -> str:
     """The page. Every text in it is escaped."""
-    source = files("dynzoo").joinpath("report.html").read_text(encoding="utf-8")
-    return jinja2.Template(source, autoescape=True).render(
-        studies=studies,
-        headings=HEADINGS,
-        rows=summary_rows(studies),
-        note=convergence_note(studies),
-        rates=_embedded(plots.concentration(studies)),
-        errors=_embedded(plots.errors(studies)),
-    )
-
-
-def _embedded(figure: Figure) -> str:
-    image = io.BytesIO()
-    figure.savefig(image, format="png", dpi=150, metadata={"Software": None})
-    return "data:image/png;base64," + base64.b64encode(image.getvalue()).decode()
+    values = {
+        "studies": studies,
+        "headings": HEADINGS,
+        "rows": summary_rows(studies),
+        "note": convergence_note(studies),
+        "rates": embedded(plots.concentration(studies)),
+        "errors": embedded(plots.errors(studies)),
+    }
+    return render_page("studies.html", values)

@@ -1,12 +1,10 @@
 """Watch a posterior concentrate as the series grows."""
 
 from collections.abc import Callable, Mapping, Sequence
-from concurrent.futures import Executor, as_completed
+from concurrent.futures import Executor
 from importlib.metadata import version
 from typing import Any
 
-import cloudpickle
-import loky
 import numpy as np
 import pandas as pd
 import pymc as pm
@@ -14,17 +12,16 @@ import xarray as xr
 
 from dynzoo.arguments import Seed, check_count
 from dynzoo.fitting import FORMAT_VERSION, MIN_DRAWS
-from dynzoo.progress import progress_bar
-from dynzoo.rates import estimate_rate
 from dynzoo.series import SCALE_ATTRIBUTE, data_scale
 from dynzoo.simulation import EscapeError, simulate
+from dynzoo.studies.measures import DIAGNOSTICS, MEASURES, PROBABILITY
+from dynzoo.studies.rates import estimate_rate
+from dynzoo.studies.running import run_jobs
+from dynzoo.studies.trial import Result, Trial
 from dynzoo.systems import Flow, Linear, Map
 from dynzoo.systems.nonlinear import NOISES
-from dynzoo.trial import DIAGNOSTICS, MEASURES, PROBABILITY, Result, Trial, run_trial
 
 MAX_ESCAPES = 200
-IDLE_SECONDS = 60  # for which workers stay, with their compiled code, for the next study
-ONE_THREAD = dict.fromkeys(["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"], "1")
 
 
 def concentration(
@@ -118,7 +115,8 @@ def concentration(
         trials[sizes[0], 0].model().str_repr()
     )  # and bad input fails before any worker starts
 
-    results = _run_all(trials, executor, progressbar)
+    named = run_jobs({str(key): each for key, each in trials.items()}, executor, None, progressbar)
+    results = {key: named[str(key)] for key in trials}
     study = _collect(results, sizes, replicates)
     study["escapes"] = "replicate", escapes
     return study.assign_attrs(
@@ -148,35 +146,6 @@ def _bounded_series(
         f"All of {MAX_ESCAPES} series of {rows} rows escaped, with {dict(truth)}. Choose "
         "parameters that keep the orbit bounded, less dynamical noise, or smaller sizes."
     )
-
-
-def _run_all(
-    trials: dict[tuple[int, int], Trial], executor: Executor | None, progressbar: bool
-) -> dict[tuple[int, int], Result]:
-    pool = executor or loky.get_reusable_executor(
-        loky.cpu_count(), timeout=IDLE_SECONDS, env=ONE_THREAD
-    )
-    # The longest go first, so that no core is left waiting on one at the end.
-    futures = {
-        pool.submit(run_trial, cloudpickle.dumps(trials[key])): key
-        for key in sorted(trials, reverse=True)
-    }
-    results = {}
-    try:
-        with progress_bar(progressbar) as announce:
-            report = announce(f"{len(trials)} fits")
-            for future in as_completed(futures):
-                results[futures[future]] = future.result()
-                if report:
-                    report(sum(n for n, _ in results) / sum(n for n, _ in trials))
-    except BaseException:
-        if executor is None:
-            pool.shutdown(wait=False, kill_workers=True)  # type: ignore[call-arg]
-        else:
-            for future in futures:
-                future.cancel()
-        raise
-    return results
 
 
 def _collect(
