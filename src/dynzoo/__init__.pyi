@@ -9,7 +9,8 @@ from .reading import read_series
 from .simulation import EscapeError, simulate
 from .smoothing import smooth
 from .storage import load, save
-from .study import concentration
+from .studies.calibration import calibrate
+from .studies.concentration import concentration
 from .systems import Flow, Linear, Map, MarkovChain, Simulator
 from .updating import update
 
@@ -23,6 +24,7 @@ __all__ = [
     "MarkovChain",
     "MisfitWarning",
     "Simulator",
+    "calibrate",
     "compare",
     "concentration",
     "datasets",

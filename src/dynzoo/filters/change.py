@@ -13,10 +13,13 @@ from typing import Any
 
 import numpy as np
 
-from dynzoo.filters import kalman, mixture, moments, transitions
+from dynzoo.filters import kalman, mixture, transitions
 from dynzoo.filters.contract import Method
 from dynzoo.filters.linear_system import block_size, leads_on
+from dynzoo.filters.moments import unscented
 from dynzoo.filters.observation import rows_in_use
+from dynzoo.filters.transitions import add_steps
+from dynzoo.filters.transitions import terms as step_terms
 from dynzoo.jit import Array, allocating, blank, inline, routine
 
 LINEAR = blank("LINEAR")
@@ -77,7 +80,7 @@ def log_sum(values: Array) -> float:
 def by_unscented(
     theta: Array, y: Array, inputs: Array, table: Array, accuracy: int, seed: int, out: Array
 ) -> float:
-    return moments.unscented(theta, y[: rows_in_use(y)], inputs, table, 0, out)
+    return unscented(theta, y[: rows_in_use(y)], inputs, table, 0, out)
 
 
 @allocating
@@ -119,8 +122,8 @@ def by_steps(
     (first, last), size, seen = candidates(theta), len(theta) // 2 - 1, y[: rows_in_use(y)]
     rows, none = max(len(y), last + 1), gradient[:0]
     before, after, logs = np.zeros(rows + 1), np.zeros(rows + 1), np.empty(last + 1 - first)
-    transitions.terms(theta[:size], seen, inputs, table, accuracy, seed, before)
-    transitions.add_steps(theta[size : 2 * size], seen, inputs, accuracy, after, none, none)
+    step_terms(theta[:size], seen, inputs, table, accuracy, seed, before)
+    add_steps(theta[size : 2 * size], seen, inputs, accuracy, after, none, none)
     for k in range(1, rows):
         before[k] += before[k - 1]
         after[rows - k] += after[rows + 1 - k]
@@ -130,10 +133,8 @@ def by_steps(
         changed_by(logs, first, after)
         for k in range(rows):
             before[k] = 1.0 - after[k]
-        transitions.add_steps(theta[:size], seen, inputs, accuracy, none, before, gradient)
-        transitions.add_steps(
-            theta[size : 2 * size], seen, inputs, accuracy, none, after, gradient[size:]
-        )
+        add_steps(theta[:size], seen, inputs, accuracy, none, before, gradient)
+        add_steps(theta[size : 2 * size], seen, inputs, accuracy, none, after, gradient[size:])
     return logs
 
 
@@ -242,7 +243,7 @@ def summed_over_change(inner: Method) -> Method:
     names = "likelihood", "terms", "draw", "simulate", "replicate", "ranks"
     parts: dict[str, Any] = {f"inner_{name}": getattr(inner, name) for name in names}
     parts["weigh"] = by_steps if by_sums else by_passes
-    parts["SCREEN_ONLY"] = alone = linear or inner.one_pass is moments.unscented
+    parts["SCREEN_ONLY"] = alone = linear or inner.one_pass is unscented
     parts["screen"] = inner.likelihood if alone else by_unscented
     parts["source_of"], parts["LINEAR"] = by_row if linear else as_it_is, linear
     parts["inner_ranks"] = inner.ranks or mixture.ranks

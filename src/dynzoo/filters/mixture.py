@@ -141,7 +141,7 @@ MIXTURE = Method(
     exact=False,
     differentiable=False,
     affordable=4000,
-    drift=1.0,
+    drift=1.5,
     first_state="quantiles",
 )
 SHADOWING = replace(MIXTURE, name="shadowing", deterministic=True)

@@ -13,6 +13,7 @@ from dynzoo.sampling.weights import effective_share, resample
 
 PROBES = 128  # draws that are evaluated again first
 NOISE_PROBES = 32
+PROBES_PER_TERM, JITTER = 6, 0.35  # for a quadratic in place of a costly filter, and its residual
 NEGLIGIBLE = 0.03  # the sd of log weights that would move a mean by at most this many posterior sds
 TOO_LARGE = 0.6  # the root mean square beyond which the tighter filter is in doubt too
 FEWEST_KEPT = 0.35  # of the effective sample size, by an independent judge's weights
@@ -45,16 +46,20 @@ def correct(coarse: Rung, fine: Rung, sample: Sample, rng: np.random.Generator) 
     flat = sample.positions.reshape(-1, size)
     independent = fine[0] is not coarse[0]
     drift = sum(each.method.drift for each in coarse[0].filters)
-    changes = _changes(coarse, fine, _probes(sample, rng), rng)
+    probes = _probes(sample, rng)
+    changes = _changes(coarse, fine, probes, rng)
 
     def is_near(changes: Array) -> bool:
-        if independent:
-            return bool(np.isfinite(changes).any()) and effective_share(changes) > FEWEST_KEPT
-        return _size(changes - np.clip(np.median(changes), -drift, drift)) < TOO_LARGE
+        if not (independent or drift):
+            return _size(changes) < TOO_LARGE
+        level = independent or abs(np.median(changes)) < drift
+        return bool(level and np.isfinite(changes).any()) and effective_share(changes) > FEWEST_KEPT
 
     reweighted = is_near(changes) and not changes.std() <= NEGLIGIBLE
     if reweighted:
-        changes = _changes(coarse, fine, flat, rng)
+        costly = any(each.method.affordable < np.inf for each in fine[0].filters)
+        trend = _trend(probes, changes, flat) if costly else None
+        changes = _changes(coarse, fine, flat, rng) if trend is None else trend
     if np.isnan(changes).any() or not is_near(changes):
         return Correction(sample, _size(changes), np.inf, False, False, fine[0].methods)
     pareto_k = _pareto_k(changes)
@@ -75,6 +80,24 @@ def noise_of(rung: Rung, sample: Sample, rng: np.random.Generator) -> float:
     """The standard deviation of a Monte Carlo log-likelihood among these draws."""
     changes = _changes(rung, rung, _probes(sample, rng)[:NOISE_PROBES], rng)
     return _size(changes) / np.sqrt(2) if np.isfinite(changes).all() else np.inf
+
+
+def _trend(probes: Array, changes: Array, positions: Array) -> Array | None:
+    """The changes at all positions from a quadratic through the probes, if it explains them.
+
+    What it leaves is the filters' own jitter, which moves no mean and no covariance.
+    """
+    standard = (np.vstack([probes, positions]) - probes.mean(axis=0)) / probes.std(axis=0)
+    standard = np.column_stack([np.ones(len(standard)), standard])
+    first, second = np.triu_indices(standard.shape[1])
+    if not (PROBES_PER_TERM * len(first) <= len(probes) and np.isfinite(changes).all()):
+        return None
+    known, wanted = np.split(standard[:, first] * standard[:, second], [len(probes)])
+    coefficients = np.linalg.lstsq(known, changes)[0]
+    left = changes - known @ coefficients
+    if left.std(ddof=len(first)) > JITTER or np.abs(left).max() > 4 * JITTER:
+        return None
+    return np.clip(wanted @ coefficients, changes.min(), changes.max())
 
 
 def _probes(sample: Sample, rng: np.random.Generator) -> Array:
