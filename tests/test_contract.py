@@ -4,11 +4,14 @@ import numpy as np
 import pymc as pm
 import pytest
 from scipy import stats
+from scipy.integrate import fixed_quad
 
 import dynzoo as dz
 from dynzoo import models, systems
+from dynzoo.distribution import find_terms
+from dynzoo.likelihood import thetas_at
 from oracles import finite_differences
-from zoo import RAIN, fixed_linear, forced_ricker, henon, seen_twice, state_draws
+from zoo import RAIN, at_values, fixed_linear, forced_ricker, henon, seen_twice, spiral, state_draws
 
 CASES = {
     "backward": (models.berliner, systems.quadratic, {}, {"a": 1.8, "sigma": 0.07}),
@@ -25,6 +28,28 @@ CASES = {
         {"a": 1.6, "sigma": 0.07, "tau": 0.02},
     ),
     "kalman": (models.linear_gaussian, systems.ar1, {}, {"phi": 0.6, "sigma": 0.7, "tau": 1.3}),
+    "shadowing": (
+        models.berliner,
+        systems.quadratic,
+        {"method": "shadowing"},
+        {"a": 1.2, "sigma": 0.07},
+    ),
+    "transitions": (models.dynamical_noise, systems.quadratic, {}, {"a": 1.6, "tau": 0.02}),
+    "forward": (
+        models.hidden_markov,
+        dz.MarkovChain(2),
+        {},
+        {"transition": [[0.9, 0.1], [0.2, 0.8]], "mean": [0, 3], "sigma": 0.7},
+    ),
+    **{
+        method: (
+            models.meyer_christensen,
+            spiral,
+            {"method": method},
+            {"a": 0.7, "sigma": 0.5, "tau": [0.3, 0.2]},
+        )
+        for method in ("laplace", "ekf", "ukf", "enkf", "mixture", "particle")
+    },
 }
 GAPS = [0, 17, 18, 40, 79]
 
@@ -33,51 +58,85 @@ GAPS = [0, 17, 18, 40, 79]
 def case(request):
     factory, system, options, truth = CASES[request.param]
     y = dz.simulate(system, truth, n=80, random_seed=1)["y"].values
-    y[GAPS] = np.nan
+    gaps = [79] if request.param == "transitions" else GAPS
+    y[gaps] = np.nan
     return (lambda y, **more: factory(system, y, **options, **more)), y, truth
+
+
+def noise_of(model):
+    """What a Monte Carlo likelihood may be off by: at its default size, and at 20,000 particles."""
+    return (1.0, 0.2) if find_terms(model)[0].filter.method.random else (0.0, 0.0)
+
+
+def log_likelihood(model, truth, **options):
+    return dz.log_likelihood(model, truth, random_seed=1, **options)
 
 
 def test_a_factory_returns_a_plain_model_whose_logp_is_the_likelihood(case):
     build, y, truth = case
     model = build(y, priors=truth)
     assert type(model) is pm.Model
-    expected = dz.log_likelihood(build(y), truth)
-    assert model.compile_logp()({}) == pytest.approx(expected, abs=0.01)
+    expected = log_likelihood(build(y), truth)
+    assert model.compile_logp()({}) == pytest.approx(expected, abs=0.01 + noise_of(model)[0])
 
 
 def test_terms_are_differences_of_prefixes_and_sum_to_the_total(case):
     build, y, truth = case
-    terms = dz.log_likelihood(build(y), truth, pointwise=True)
-    assert list(terms["time"].values) == [k for k in range(80) if k not in GAPS]
-    assert terms.sum().item() == pytest.approx(dz.log_likelihood(build(y), truth), abs=1e-9)
+    terms = log_likelihood(build(y), truth, pointwise=True)
+    assert list(terms["time"].values) == [k for k in range(80) if not np.isnan(y[k])]
+    assert terms.sum().item() == pytest.approx(log_likelihood(build(y), truth), abs=1e-9)
     assert terms.sel(time=slice(29)).sum().item() == pytest.approx(
-        dz.log_likelihood(build(y[:30]), truth), abs=0.005
+        log_likelihood(build(y[:30]), truth), abs=0.005 + noise_of(build(y))[1]
     )
 
 
 def test_gaps_at_the_end_change_nothing(case):
     build, y, truth = case
     longer = np.append(y, [np.nan] * 30)
-    assert dz.log_likelihood(build(longer), truth) == pytest.approx(
-        dz.log_likelihood(build(y), truth)
-    )
+    assert log_likelihood(build(longer), truth) == pytest.approx(log_likelihood(build(y), truth))
 
 
 def test_state_draws_leave_residuals_of_the_size_of_the_noise(case):
     build, y, truth = case
-    x = state_draws(build(y), truth, 100)["x"]
+    x, *_ = state_draws(build(y), truth, 100).data_vars.values()
     assert np.isfinite(x).all()
-    assert np.nanstd(x - y) == pytest.approx(truth["sigma"], rel=0.2)
+    seen = np.take(truth["mean"], x.values.astype(int)) if "mean" in truth else x
+    assert np.nanstd(seen - y) == pytest.approx(truth.get("sigma", 0), rel=0.2)
+
+
+def test_residuals_are_independent_standard_normals(case):
+    build, y, truth = case
+    residuals = dz.residuals(build(y), truth, random_seed=1)
+    np.testing.assert_array_equal(residuals.isnull(), np.isnan(y))
+    scores = residuals.dropna("time").values
+    assert stats.kstest(scores, "norm").pvalue > 0.001
+    assert abs(np.mean(scores[1:] * scores[:-1])) < 0.35
+
+
+def test_a_forecast_has_the_predictive_density_of_the_next_row(case):
+    """The forecast's law is checked against the likelihood of the series with one more value."""
+    build, y, truth = case
+    y = y[20:30]
+    draws = dz.forecast(build(y), at_values(truth, 2000), steps=1, random_seed=1)[
+        "y"
+    ].values.ravel()
+    edges = np.quantile(draws, [0.3, 0.7])
+    (term,) = find_terms(model := build(np.append(y, 0.0)))
+    theta = thetas_at(model, term, {k: np.array([v]) for k, v in truth.items()}, 1)
+
+    def density(value):
+        data = (np.append(y, value)[:, None], *term.data[1:])
+        return np.exp(term.filter.run("likelihood", theta, data, accuracy=3)[0][0])
+
+    share = fixed_quad(np.vectorize(density), *edges, n=9)[0] / density(np.nan)
+    assert share == pytest.approx(0.4, abs=0.05)
 
 
 def test_predictive_draws_follow_the_simulator(case):
     build, y, truth = case
     system = next(each[1] for each in CASES.values() if each[3] is truth)
-    with build(
-        y,
-        priors={k: v for k, v in truth.items() if k != "sigma"}
-        | {"sigma": pm.Normal.dist(truth["sigma"], 1e-9)},
-    ):
+    noise = "sigma" if "sigma" in truth else "tau"
+    with build(y, priors=truth | {noise: pm.Normal.dist(truth[noise], 1e-9)}):
         prior = pm.sample_prior_predictive(400, random_seed=1)
         prior["posterior"] = prior["prior"]
         again = pm.sample_posterior_predictive(prior, random_seed=2, progressbar=False)
@@ -144,12 +203,12 @@ GRADIENT_CASES = {
     "direct, two states": (
         henon,
         {"a": 0.6, "b": 0.2, "sigma": 0.1},
-        lambda y: models.berliner(henon, y),
+        lambda y: models.berliner(henon, y, method="direct"),
     ),
     "latent": (
         henon,
         {"a": 0.6, "b": 0.2, "sigma": 0.1},
-        lambda y: models.meyer_christensen(henon, y),
+        lambda y: models.meyer_christensen(henon, y, method="latent"),
     ),
 }
 
@@ -178,4 +237,6 @@ def test_the_direct_likelihood_follows_the_orbit(rng):
         expected += stats.norm.logpdf(row, [u, v], [0.5, 2]).sum()
         u, v = 1 - 1.2 * u**2 + v, 0.3 * u
     params = {"a": 1.2, "b": 0.3, "sigma": [0.5, 2], "u": 0.1, "v": -0.1}
-    assert dz.log_likelihood(models.berliner(henon, y), params) == pytest.approx(expected)
+    assert dz.log_likelihood(models.berliner(henon, y, method="direct"), params) == pytest.approx(
+        expected
+    )

@@ -53,12 +53,7 @@ def fit(model, **options):
 
 def state_draws(model, params, count):
     """`smooth` with every draw of the parameters at one value."""
-    posterior = xr.Dataset(
-        {k: (("chain", "draw"), np.full((1, count), v, float)) for k, v in params.items()},
-        {"chain": [0], "draw": np.arange(count)},
-    )
-    tree = xr.DataTree.from_dict({"posterior": posterior})
-    return dz.smooth(model, tree, random_seed=1).isel(chain=0)
+    return dz.smooth(model, at_values(params, count), random_seed=1).isel(chain=0)
 
 
 def log_likelihoods(model, names, points, accuracy=1):
@@ -66,3 +61,40 @@ def log_likelihoods(model, names, points, accuracy=1):
     (term,) = find_terms(model)
     thetas = thetas_at(model, term, dict(zip(names, points.T, strict=True)), len(points))
     return term.filter.run("likelihood", thetas, term.data, accuracy=accuracy)[0]
+
+
+# Linear and Gaussian, so that every filter has the Kalman filter's answer to meet.
+spiral = dz.Map(
+    lambda p, q, a: (a * p + 0.3 * q, -0.4 * p + 0.5 * q + 0.1),
+    states={"p": pm.Normal.dist(1, 2), "q": pm.Normal.dist(0, 1)},
+    params={"a": pm.Uniform.dist(0, 1)},
+    observe=lambda p: p,
+)
+
+
+def spiral_matrices(a, tau, sigma):
+    return {
+        "transition": [[a, 0.3], [-0.4, 0.5]],
+        "observation": [[1, 0]],
+        "state_cov": np.diag(np.square(tau)),
+        "observation_cov": sigma**2,
+        "state_offset": [0, 0.1],
+    }
+
+
+SPIRAL_START = [1, 0], np.diag([4.0, 1.0])
+
+
+def at_values(params, count):
+    """A fit in which every draw is the same."""
+    posterior = xr.Dataset(
+        {
+            k: (
+                ["chain", "draw", *[f"{k}_{i}" for i in range(np.ndim(v))]],
+                np.full((1, count, *np.shape(v)), v, float),
+            )
+            for k, v in params.items()
+        },
+        {"chain": [0], "draw": np.arange(count)},
+    )
+    return xr.DataTree.from_dict({"posterior": posterior})

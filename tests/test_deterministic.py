@@ -1,0 +1,216 @@
+"""Berliner's posterior for users' maps, chaos in several states, rounded data, and misfits."""
+
+import numpy as np
+import pymc as pm
+import pytest
+from scipy import stats
+from scipy.integrate import solve_ivp
+from scipy.special import logsumexp
+
+import dynzoo as dz
+from dynzoo import systems
+from dynzoo.distribution import find_terms
+from dynzoo.models import berliner, noise_free
+from dynzoo.rounding import find_rounding
+from dynzoo.systems import henon, lorenz63, quadratic
+from zoo import fit, state_draws
+
+HENON = {"a": 1.4, "b": 0.3, "sigma": 0.05}
+LORENZ = {"prandtl": 10, "rho": 28, "beta": 8 / 3, "sigma": 1}
+
+
+def henon_series(n, seed=1):
+    return dz.simulate(henon, HENON | {"u": 0.3, "v": 0.1}, n=n, random_seed=seed)["y"].values
+
+
+@pytest.mark.parametrize("a", [1.35, 1.4, 1.45])
+def test_shadowing_equals_brute_force_over_both_first_states(a):
+    y, total = henon_series(12), 0.0
+    y[4] = np.nan
+    u, v = np.meshgrid(np.linspace(0, 0.6, 2001), (np.arange(600) + 0.5) * 0.001 - 0.3)
+    for value in y:
+        total = total + (0 if np.isnan(value) else stats.norm.logpdf(value, u, 0.05))
+        u, v = np.clip(1 - a * u**2 + v, -9, 9), 0.3 * u
+    expected = logsumexp(total) + np.log(0.0003 * 0.001 / 1.2)
+    assert dz.log_likelihood(berliner(henon, y), HENON | {"a": a}) == pytest.approx(
+        expected, abs=0.05
+    )
+
+
+def test_shadowing_equals_the_backward_filter_on_a_long_series():
+    y = dz.simulate(quadratic, {"a": 1.85, "sigma": 0.1}, n=150, random_seed=1)["y"]
+    backward, shadowing = (
+        dz.log_likelihood(berliner(quadratic, y, method=m), {"a": 1.851, "sigma": 0.1})
+        for m in ("backward", "shadowing")
+    )
+    assert shadowing == pytest.approx(backward, abs=0.05)
+
+
+def test_each_draw_of_a_chaotic_map_is_an_orbit():
+    y = henon_series(100)
+    draws = state_draws(berliner(henon, y), HENON, 30)
+    u, v = draws["u"].values, draws["v"].values
+    np.testing.assert_allclose(u[:, 1:], (1 - 1.4 * u**2 + v)[:, :-1], atol=1e-11)
+    np.testing.assert_allclose(v[:, 1:], 0.3 * u[:, :-1], atol=1e-11)
+    assert np.std(u - y) == pytest.approx(0.05, rel=0.2)
+
+
+@pytest.mark.parametrize(
+    ("system", "priors", "rows", "method"),
+    [
+        (henon, None, 100, "shadowing"),
+        (henon, {"a": pm.Uniform.dist(0.1, 0.8)}, 100, "direct"),
+        (henon, {"u": 0.3, "v": 0.1}, 20, "direct"),
+        (quadratic, None, 100, "backward"),
+        (lorenz63, None, 10, "shadowing"),
+        (lorenz63, {"rho": pm.Uniform.dist(2, 10)}, 10, "ode"),
+    ],
+)
+def test_the_route_follows_the_system_and_the_priors(system, priors, rows, method):
+    (term,) = find_terms(berliner(system, np.zeros(rows), priors=priors))
+    assert term.filter.method.name == method
+
+
+@pytest.mark.slow
+def test_the_outside_lorenz_series(outside):
+    y = outside.series("lorenz63.csv").iloc[:161]
+    model = berliner(lorenz63, y)
+    idata = fit(model, chains=2, draws=1500)
+    assert idata.attrs["method"] == "shadowing"
+    assert idata.attrs["r_hat"] < 1.01
+    assert idata.attrs["ess"] > 400
+    assert not idata.attrs["misfit"]
+    for name, value in LORENZ.items():
+        assert abs(idata.posterior[name].mean() - value) < 3 * idata.posterior[name].std()
+
+    one = idata.isel(chain=[0], draw=[0])
+    orbit = dz.smooth(model, one, random_seed=1).to_dataarray().values[:, 0, 0]
+    prandtl, rho, beta = (one.posterior[name].item() for name in ("prandtl", "rho", "beta"))
+
+    def rhs(_, s):
+        return prandtl * (s[1] - s[0]), s[0] * (rho - s[2]) - s[1], s[0] * s[1] - beta * s[2]
+
+    again = solve_ivp(rhs, (0, 8), orbit[:, 0], "DOP853", y.index, rtol=1e-12, atol=1e-12).y
+    np.testing.assert_allclose(orbit, again, atol=1e-3)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("name", "truth", "times"),
+    [
+        (
+            "hes1",
+            {
+                "threshold": 2.4,
+                "translation": 0.025,
+                "transport": 0.11,
+                "hill": 6.9,
+                "mrna": 2,
+                "cytoplasm": 5,
+                "nucleus": 3,
+                "sigma": 0.1,
+            },
+            np.arange(0, 400, 10),
+        ),
+        (
+            "repressilator",
+            {
+                "alpha": 220,
+                "leak": 0.5,
+                "beta": 3,
+                "hill": 2,
+                "m1": 1,
+                "m2": 3,
+                "m3": 9,
+                "p1": 2,
+                "p2": 5,
+                "p3": 8,
+                "sigma": 0.1,
+            },
+            np.arange(0, 30, 1.0),
+        ),
+    ],
+)
+def test_the_gene_networks_are_recovered(name, truth, times):
+    system = getattr(systems, name)
+    y = dz.simulate(system, truth, times=times, family="lognormal", random_seed=1)["y"]
+    idata = fit(berliner(system, y, family="lognormal"), chains=2, draws=500)
+    assert idata.attrs["method"] == "ode"
+    for param in system.params:
+        assert (
+            abs(idata.posterior[param].mean() - truth[param]) < 3.5 * idata.posterior[param].std()
+        )
+
+
+def test_uniform_noise_equals_brute_force():
+    y = dz.simulate(quadratic, {"a": 1.8, "sigma": 0.1}, n=10, family="uniform", random_seed=1)["y"]
+    for sigma in (0.1, 0.13, 0.02):
+        x, inside, half = np.linspace(-1, 1, 4_000_001), True, sigma * np.sqrt(3)
+        for value in y.values:
+            inside, x = inside & (np.abs(x - value) <= half), 1 - 1.8 * x**2
+        with np.errstate(divide="ignore"):
+            expected = np.log(inside.mean()) - 10 * np.log(2 * half)
+        found = dz.log_likelihood(
+            berliner(quadratic, y, family="uniform"), {"a": 1.8, "sigma": sigma}
+        )
+        assert found == pytest.approx(expected, abs=0.01)
+
+
+@pytest.mark.parametrize("decimals", [6, None])
+def test_noise_free_data_give_the_parameter_beyond_their_last_digit(decimals):
+    a = 1.8512345678
+    y = dz.simulate(quadratic, {"a": a}, n=200, random_seed=1)["y"]
+    draws = fit(noise_free(quadratic, y.round(decimals) if decimals else y), chains=2).posterior[
+        "a"
+    ]
+    assert draws.min() - 1e-13 < a < draws.max() + 1e-13
+    assert draws.std() < 1e-7
+
+
+@pytest.mark.slow
+def test_noise_free_data_of_two_states():
+    y = dz.simulate(henon, {"a": 1.4, "b": 0.3, "u": 0.3, "v": 0.1}, n=40, random_seed=1)["y"]
+    posterior = fit(noise_free(henon, y.round(4)), chains=2, draws=500).posterior
+    for name in "ab":
+        assert abs(posterior[name].mean() - HENON[name]) < 4 * posterior[name].std() < 1e-4
+
+
+def test_the_rounding_is_found_however_the_numbers_were_written(rng):
+    values = rng.uniform(-30, 30, 200)
+    assert find_rounding(values.round(3)) == pytest.approx(1e-3)
+    assert find_rounding(values.round(3) * 0.1 * 10 + 0.1 - 0.1) == pytest.approx(1e-3)
+    assert find_rounding(np.append(values.round(), [0, np.nan])) == pytest.approx(1, rel=1e-4)
+    assert find_rounding(np.array([float(f"{x:.4g}") for x in values])) == pytest.approx(1e-2)
+    assert 1e-3 < find_rounding(values.round(3).astype("float32").astype(float)) < 1.01e-3
+    assert find_rounding(values) < 1e-8
+
+
+def test_noisy_data_taken_as_exact_are_a_misfit():
+    y = dz.simulate(quadratic, {"a": 1.7, "tau": 0.003}, n=60, random_seed=1)["y"].round(6)
+    with pytest.warns(dz.MisfitWarning, match="times as wide.*meyer_christensen"):
+        idata = dz.fit(noise_free(quadratic, y), chains=2, random_seed=1, progressbar=False)
+    assert idata.attrs["misfit"]
+    assert idata.attrs["log_evidence"] == -np.inf
+
+
+@pytest.mark.filterwarnings("ignore::dynzoo.ConvergenceWarning")
+@pytest.mark.parametrize("case", ["memory", "narrow noise"])
+def test_data_that_no_orbit_explains_are_marked(case):
+    if case == "memory":
+        y = dz.simulate(systems.ar1, {"phi": 0.9, "tau": 0.1}, n=100, random_seed=1)["y"] + 0.6
+        priors = {"a": pm.Uniform.dist(0, 1.2)}
+    else:
+        y = dz.simulate(quadratic, {"a": 1.7, "tau": 0.03, "sigma": 0.05}, n=100, random_seed=3)[
+            "y"
+        ]
+        priors = {"sigma": 0.03}
+    with pytest.warns(dz.MisfitWarning, match="log evidence is .*meyer_christensen"):
+        idata = dz.fit(
+            berliner(quadratic, y, priors=priors),
+            chains=2,
+            draws=300,
+            random_seed=1,
+            progressbar=False,
+        )
+    assert idata.attrs["misfit"]
+    assert np.isfinite(idata.attrs["log_evidence"])
