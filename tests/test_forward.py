@@ -202,7 +202,8 @@ def test_fit_removes_the_bias_of_the_extended_filter():
 
 
 def test_particle_weights_correct_a_guide(linear):
-    priors, edges = {"tau": [0.3, 0.2], "sigma": 0.5}, np.linspace(0, 1, 201)
+    priors = {"a": pm.Normal.dist(0.7, 0.07), "tau": [0.3, 0.2], "sigma": 0.5}
+    edges = np.linspace(0.3, 1.1, 201)
     model = meyer_christensen(spiral, linear[0], priors=priors)
     idata = fit(model, chains=2)
     assert [idata.attrs[k] for k in ("sampler", "method", "corrected_by")] == [
@@ -210,7 +211,9 @@ def test_particle_weights_correct_a_guide(linear):
         "ukf",
         "particle",
     ]
-    (weights,) = quadrature(lambda a: log_likelihoods(model, ["a"], a), [edges])[1]
+    (weights,) = quadrature(
+        lambda a: log_likelihoods(model, ["a"], a) + stats.norm.logpdf(a[:, 0], 0.7, 0.07), [edges]
+    )[1]
     assert distance(idata.posterior["a"], edges, weights) < 0.06
 
 

@@ -56,16 +56,26 @@ def lay_sites(theta: Array, y: Array, inputs: Array, path: Array, sites: Array) 
 
 
 @allocating
-def around_mode(theta: Array, y: Array, inputs: Array, table: Array, accuracy: int) -> float:
-    """The steps are halved whenever they stop shrinking, which ends a cycle between two paths."""
-    path, shifts = np.empty(len(y) * STATES), np.empty(len(y) * STATES)
-    value = follow(theta, y, inputs, table, accuracy, True, path[:0], path)
-    tape, scores, pull = blank_tape(len(y), COLUMNS), np.zeros(STATES), np.empty(STATES)
-    first, before, damping = read_leg(theta, inputs, -1)[0], math.inf, 1.0
-    tolerance = solver_tolerance(theta, y, TOLERANCE, accuracy + 1)
-    for _ in range(MAX_ITERATIONS * (value > -math.inf)):
+def climb(
+    theta: Array,
+    y: Array,
+    inputs: Array,
+    table: Array,
+    tolerance: float,
+    iterations: int,
+    settled: float,
+    path: Array,
+) -> tuple[float, bool]:
+    """Move `path` to the mode. Returns the approximation there, and whether it was reached.
+
+    The steps are halved whenever they stop shrinking, which ends a cycle between two paths.
+    """
+    tape, shifts = blank_tape(len(y), COLUMNS), np.empty(len(y) * STATES)
+    scores, pull, first = np.zeros(STATES), np.empty(STATES), read_leg(theta, inputs, -1)[0]
+    value, before, damping = -math.inf, math.inf, 1.0
+    for _ in range(iterations):
         if not linearise_along(theta, inputs, path, tolerance, tape):
-            return math.nan
+            return math.nan, False
         for i in range(STATES):
             state, slope = first_value(first, table, i, scores[i])
             tape.beliefs[0, MEAN + i] = state - slope * scores[i] - path[i]
@@ -76,15 +86,24 @@ def around_mode(theta: Array, y: Array, inputs: Array, table: Array, accuracy: i
         for j in range(len(path)):
             variance = tape.beliefs[j // STATES, cov_at(j % STATES, j % STATES)]
             size += shifts[j] ** 2 / variance / len(path) if variance > 0.0 else 0.0
-        if not size > SETTLED:
-            break
-        before, damping = size, 0.5 * damping if size > before else damping
+        if not (size > settled and abs(value) < math.inf):
+            return (value, size <= settled) if abs(value) < math.inf else (-math.inf, False)
+        before, damping = size, 0.5 * damping if size > before else min(1.3 * damping, 1.0)
         for j in range(len(path)):
             path[j] += damping * shifts[j]
         for i in range(STATES):
             move = first_value(first, table, i, scores[i])[1] * pull[i] - scores[i]
             scores[i] += damping * min(max(move, -MAX_SCORE_STEP), MAX_SCORE_STEP)
-    return value if abs(value) < math.inf else -math.inf
+    return value, False
+
+
+@allocating
+def around_mode(theta: Array, y: Array, inputs: Array, table: Array, accuracy: int) -> float:
+    path, tolerance = np.empty(len(y) * STATES), solver_tolerance(theta, y, TOLERANCE, accuracy + 1)
+    start = follow(theta, y, inputs, table, accuracy, True, path[:0], path)
+    if not start > -math.inf:
+        return start
+    return climb(theta, y, inputs, table, tolerance, MAX_ITERATIONS, SETTLED, path)[0]
 
 
 @allocating

@@ -1,7 +1,6 @@
-"""The mixture filter's operations. Without dynamical noise it is the shadowing method."""
+"""The mixture filter's operations."""
 
 import math
-from dataclasses import replace
 
 import numpy as np
 
@@ -25,7 +24,7 @@ from dynzoo.filters.numbers import gumbel
 from dynzoo.filters.observation import rows_in_use
 from dynzoo.filters.smoother import project
 from dynzoo.filters.solver import SOLUTION
-from dynzoo.jit import Array, allocating, routine, stack_zeros
+from dynzoo.jit import Array, Indices, allocating, routine, stack_zeros
 
 ORBIT_TOLERANCE = 1e-10  # of the solver, along a drawn orbit
 MAX_TRIES = 8  # a drawn path can pass a tangency on the side where there is no orbit
@@ -98,31 +97,45 @@ def draw_before(
 
 
 @allocating
+def draw_path(
+    theta: Array,
+    inputs: Array,
+    tol: Tolerances,
+    history: Array,
+    starts: Indices,
+    spreads: Array,
+    out: Array,
+) -> None:
+    """Sample backwards through what `forward` recorded."""
+    rows, best, floor, work = len(spreads), -math.inf, np.empty(STATES), workspace(DESIGN)
+    for last in history[starts[rows - 1] : starts[rows]]:
+        score = math.log(last[WEIGHT]) + gumbel()
+        if score > best:
+            best = score
+            draw_from(last[MEAN:], last[cov_at(0, 0) :], out[(rows - 1) * STATES :])
+    for k in range(rows - 2, -1, -1):
+        after, parents = out[(k + 1) * STATES :], history[starts[k] : starts[k + 1]]
+        for i in range(STATES):
+            floor[i] = tol.floor**2 * spreads[k + 1, i] + (NEGLIGIBLE * after[i]) ** 2
+        leg = read_leg(theta, inputs, k)
+        draw_before(parents, leg, floor, tol, work, after, out[k * STATES :])
+
+
+@allocating
 def draw(
     theta: Array, y: Array, inputs: Array, table: Array, accuracy: int, seed: int, out: Array
 ) -> float:
-    """Sample backwards. Without dynamical noise, the path is then moved onto a true orbit."""
+    """Without dynamical noise, the drawn path is moved onto a true orbit."""
     np.random.seed(seed)
     rows = rows_in_use(y)
     tol, starts = tolerances(theta, y[:rows], accuracy), np.zeros(rows + 1, dtype=np.int64)
-    spreads, floor, work = np.empty((rows, STATES)), np.empty(STATES), workspace(DESIGN)
+    spreads = np.empty((rows, STATES))
     total, history = forward(theta, y[:rows], inputs, table, tol, out[:0], starts, spreads)
     if not total > -math.inf:
         return total
     noisy = noisy_states(theta) + noisy_states(read_leg(theta, inputs, rows - 2)[0]) > 0
     for _ in range(MAX_TRIES):
-        best = -math.inf
-        for last in history[starts[rows - 1] : starts[rows]]:
-            score = math.log(last[WEIGHT]) + gumbel()
-            if score > best:
-                best = score
-                draw_from(last[MEAN:], last[cov_at(0, 0) :], out[(rows - 1) * STATES :])
-        for k in range(rows - 2, -1, -1):
-            after, parents = out[(k + 1) * STATES :], history[starts[k] : starts[k + 1]]
-            for i in range(STATES):
-                floor[i] = tol.floor**2 * spreads[k + 1, i] + (NEGLIGIBLE * after[i]) ** 2
-            leg = read_leg(theta, inputs, k)
-            draw_before(parents, leg, floor, tol, work, after, out[k * STATES :])
+        draw_path(theta, inputs, tol, history, starts, spreads, out)
         tolerance = ORBIT_TOLERANCE if FLOW else 0.0
         if noisy or project(theta, inputs, spreads, tolerance, REACH, out):
             continue_states(theta, inputs, rows, out)
@@ -144,4 +157,3 @@ MIXTURE = Method(
     drift=1.5,
     first_state="quantiles",
 )
-SHADOWING = replace(MIXTURE, name="shadowing", deterministic=True)

@@ -75,11 +75,11 @@ class Workspace(NamedTuple):
 
 @routine
 def tolerances(theta: Array, y: Array, accuracy: int) -> Tolerances:
-    """A longer series resolves less noise, so it has a lower floor. Maps have the sharper folds."""
+    """A longer series of a map resolves less noise at its folds, so it has a lower floor."""
     return Tolerances(
         accuracy,
         0.1 * 0.4**accuracy,
-        0.3**accuracy * (0.1 / math.sqrt(len(y)) if FLOW else 0.4 / (len(y) + 10.0) ** 0.75),
+        0.3**accuracy * (0.02 if FLOW else 0.4 / (len(y) + 10.0) ** 0.75),
         0.25 * 0.6**accuracy,
         0.1 * 0.15**accuracy,
         int((10 + math.sqrt(len(y))) * 3**accuracy),

@@ -27,7 +27,7 @@ def workspace(lanes: int) -> Array:
     return np.zeros((WORK_ROWS, STATES * lanes))
 
 
-@inline
+@routine
 def move(work: Array, count: int, leg: Leg, tolerance: float) -> bool:
     """Move the first `count` lanes without noise. False if a flow is too stiff.
 

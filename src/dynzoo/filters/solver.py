@@ -97,7 +97,7 @@ def try_step(work: Array, size: int, time: float, length: float, row: Row) -> fl
     return worst
 
 
-@inline
+@routine
 def solve(
     work: Array, size: int, end: float, length: float, tolerance: float, steps_left: int, row: Row
 ) -> tuple[float, int]:

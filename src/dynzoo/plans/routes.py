@@ -11,10 +11,11 @@ from dynzoo.filters.backward import BACKWARD
 from dynzoo.filters.contract import Method
 from dynzoo.filters.grid import GRID
 from dynzoo.filters.kalman import KALMAN
-from dynzoo.filters.mixture import MIXTURE, SHADOWING
+from dynzoo.filters.mixture import MIXTURE
 from dynzoo.filters.ode import ODE
 from dynzoo.filters.orbit import DIRECT
 from dynzoo.filters.particle import PARTICLE
+from dynzoo.filters.shadowing import OF_FLOWS, OF_MAPS
 from dynzoo.filters.transitions import TRANSITIONS
 from dynzoo.plans.chaos import may_be_chaotic
 from dynzoo.plans.linear import plan_linear
@@ -40,9 +41,7 @@ def plan_and_route(
         return plan, without_observation_noise(plan, "auto")
     if setting == "berliner":
         check_choice(noise, "noise", ["normal"])
-        return plan_nonlinear(system, y, priors, family, covariates, False), replace(
-            SHADOWING, deterministic=False
-        )
+        return plan_nonlinear(system, y, priors, family, covariates, False), MIXTURE
     plan = plan_nonlinear(system, y, priors, family, covariates, True, noise)
     return plan, _forward(plan, "auto")
 
@@ -61,7 +60,7 @@ def without_dynamical_noise(plan: NonlinearPlan, method: str) -> Method:
     if method in ("auto", "backward") and interval:
         return BACKWARD
     if method == "shadowing" or (method == "auto" and unknown and may_be_chaotic(plan)):
-        return SHADOWING
+        return OF_FLOWS if isinstance(system, Flow) else OF_MAPS
     return ODE if isinstance(system, Flow) else DIRECT
 
 

@@ -4,7 +4,7 @@ import copy
 import ctypes
 from collections.abc import Callable, Mapping
 from concurrent.futures import Executor
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -31,6 +31,14 @@ class Sample:
     undefined: float = 0.0  # the share of the last proposals that a filter could not evaluate
     exhausted: bool = False  # whether SMC ran out of tempering steps
     widening: float = 1.0  # the factor on a bounded noise without which the data were impossible
+
+    def thinned(self, stride: int) -> "Sample":
+        stats = {k: v[:, ::stride] if v.ndim == 2 else v for k, v in self.stats.items()}
+        if "diverging" in stats:
+            stats["diverging"] = (
+                self.stats["diverging"].reshape(len(self.positions), -1, stride).any(axis=2)
+            )
+        return replace(self, positions=self.positions[:, ::stride], stats=stats)
 
 
 class Posterior:

@@ -96,6 +96,11 @@ def _persist(posterior: Posterior, job: Job, accuracy: int = 0, guided: bool = F
         name = sampler.upper() + f" on {posterior.methods}" * bool(guided or job.history)
         name += f" (effort {effort}, accuracy {accuracy})" * bool(job.history)
         report = job.announce(name)
+        # Uneven weights leave too few draws, however well the sampler mixes.
+        spare = (
+            3 if effort and (guided or any(each.method.drift for each in posterior.filters)) else 1
+        )
+        shape = job.shape[0], job.shape[1] * spare
         try:
             if job.earlier is not None and sampler == "reweighting":
                 carried = carry_over((posterior, accuracy), job.earlier[0], job.rng)
@@ -105,12 +110,12 @@ def _persist(posterior: Posterior, job: Job, accuracy: int = 0, guided: bool = F
                 sample = carried
             elif start is not None and sampler == "nuts":
                 sample = run_nuts(
-                    posterior, start, job.shape, effort, accuracy, job.cores, job.rng, report
+                    posterior, start, shape, effort, accuracy, job.cores, job.rng, report
                 )
             else:
                 sample = run_smc(
                     posterior,
-                    job.shape,
+                    shape,
                     effort,
                     accuracy,
                     job.rng,
@@ -124,7 +129,7 @@ def _persist(posterior: Posterior, job: Job, accuracy: int = 0, guided: bool = F
             accuracy += 1
             continue
         correction = _correct(posterior, sample, accuracy, guided, job)
-        sample = correction.sample if correction else sample
+        sample = (correction.sample if correction else sample).thinned(spare)
         verdict, lost = judge(sample), lost_orbit(posterior, sample, peaks)
         verdict = replace(verdict, problems=verdict.problems + lost)
         held = accuracy + bool(correction and correction.reweighted)

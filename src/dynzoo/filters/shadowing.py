@@ -1,0 +1,81 @@
+"""A deterministic system with several states, by way of the orbits that shadow the data.
+
+A map takes the mixture filter as it is, since its folds make many orbits compete. For a flow that
+filter is too forgetful: its small errors along the flow never die out, and add up to a drift in
+time. But a long series pins an orbit so tightly that Laplace's approximation around it is nearly
+exact. So the filters only find the orbits, and each is polished by the iterated smoother.
+"""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+
+from dynzoo.filters.dynamics import STATES
+from dynzoo.filters.laplace import climb
+from dynzoo.filters.mixture import MIXTURE, draw_path
+from dynzoo.filters.mixture import terms as mixture_terms
+from dynzoo.filters.mixture_pass import forward, tolerances
+from dynzoo.filters.moments import follow
+from dynzoo.filters.motion import TOLERANCE
+from dynzoo.filters.observation import solver_tolerance
+from dynzoo.filters.passes import likelihood, terms
+from dynzoo.jit import Array, allocating, routine
+
+SHORT = 20  # rows up to which the first state is too loose for Laplace, and the drift is small
+ITERATIONS, SETTLED = 12, 1e-4  # at accuracy 0
+SAME_ORBIT = 0.1  # in the filter's standard deviations
+NO_ORBIT = 10.0  # nats off the filter's value if none is found, so that a sampler can still climb
+
+
+@routine
+def is_among(path: Array, found: Array, spreads: Array) -> bool:
+    for other in found:
+        same = True
+        for j in range(len(path)):
+            same &= (path[j] - other[j]) ** 2 <= SAME_ORBIT**2 * spreads[
+                j // STATES, j % STATES
+            ] + (1e-6 * path[j]) ** 2
+        if same:
+            return True
+    return False
+
+
+@allocating
+def one_pass(
+    theta: Array,
+    y: Array,
+    inputs: Array,
+    table: Array,
+    accuracy: int,
+    depth: float,
+    gradient: Array,
+    orbit: Array,
+) -> tuple[float, float]:
+    """Start from the unscented filter's path and, from accuracy 1 on, from draws of the mixture."""
+    if len(y) <= SHORT and accuracy > 0:
+        return mixture_terms(theta, y, inputs, table, accuracy, 0, orbit[:0]), 0.0
+    draws, count, total = 2 * accuracy, 0, -math.inf
+    paths, spreads = np.empty((1 + draws, len(y) * STATES)), np.empty((len(y), STATES))
+    tol, starts = tolerances(theta, y, 0), np.zeros(len(y) + 1, dtype=np.int64)
+    rough, history = (
+        follow(theta, y, inputs, table, accuracy - 1, True, orbit[:0], paths[0]),
+        paths[:0],
+    )
+    if draws:
+        np.random.seed(0)
+        rough, history = forward(theta, y, inputs, table, tol, orbit[:0], starts, spreads)
+    tolerance = solver_tolerance(theta, y, TOLERANCE, accuracy)
+    for attempt in range((1 + draws) * (rough > -math.inf)):
+        path = paths[count]
+        if attempt:
+            draw_path(theta, inputs, tol, history, starts, spreads, path)
+        limit, settled = ITERATIONS * (1 + accuracy), SETTLED * 0.03**accuracy
+        value, converged = climb(theta, y, inputs, table, tolerance, limit, settled, path)
+        if converged and not is_among(path, paths[:count], spreads):
+            total, count = np.logaddexp(total, value), count + 1
+    return (total if count else rough - NO_ORBIT), 0.0
+
+
+OF_MAPS = replace(MIXTURE, name="shadowing", deterministic=True)
+OF_FLOWS = replace(OF_MAPS, likelihood=likelihood, terms=terms, one_pass=one_pass, drift=0.0)
