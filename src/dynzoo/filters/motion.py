@@ -13,7 +13,7 @@ from numba.np.unsafe.ndarray import to_fixed_tuple
 
 from dynzoo.filters.dynamics import FLOW, STATES, Leg, step, tau_index
 from dynzoo.filters.solver import LARGEST, SOLUTION, TOO_STIFF, WORK_ROWS, solve
-from dynzoo.jit import Array, allocating, blank, inline, stack_zeros
+from dynzoo.jit import Array, allocating, blank, inline, routine, stack_zeros
 
 BALL = blank("BALL")  # whether the dynamical noise is uniform on a ball, and not Gaussian
 

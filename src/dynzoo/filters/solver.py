@@ -11,7 +11,7 @@ import numpy as np
 from numba.np.unsafe.ndarray import to_fixed_tuple
 
 from dynzoo.filters.dynamics import PARAMS, STATES, Row, step, step_by_params
-from dynzoo.jit import Array, blank, inline, stack_zeros
+from dynzoo.jit import Array, blank, inline, routine, stack_zeros
 
 LANES = blank("LANES")
 
