@@ -1,17 +1,17 @@
 """The demonstration: how fast three noise settings learn their parameters."""
 
 from collections.abc import Sequence
+from concurrent.futures import Executor
 from pathlib import Path
 from typing import Any
 
 import xarray as xr
-from rich import box
 from rich.console import Console
-from rich.table import Table
 
 from dynzoo import models, systems
-from dynzoo.reports import studies as report
+from dynzoo.reports.studies import print_summary, write_report
 from dynzoo.studies.concentration import concentration
+from dynzoo.studies.store import save_netcdf
 
 SIZES = (30, 100, 300, 1000)
 REPLICATES = 4
@@ -43,27 +43,32 @@ SETTINGS: list[tuple[str, str, Any, Any, dict[str, float]]] = [
 ]
 
 
-def run_demo(folder: Path, sizes: Sequence[int] = SIZES, replicates: int = REPLICATES) -> None:
-    """Run the studies, print their table, and write a netCDF file for each and `report.html`."""
+def run_demo(
+    folder: Path,
+    sizes: Sequence[int] = SIZES,
+    replicates: int = REPLICATES,
+    executor: Executor | None = None,
+) -> None:
+    """Run the studies, print their tables, and write a netCDF file for each and `report.html`."""
     console = Console(markup=False, highlight=False)
     console.print("Three studies. The first run compiles the filters, and takes a few minutes.")
     studies: dict[str, xr.Dataset] = {}
     for name, title, factory, system, truth in SETTINGS:
         console.print(title)
         studies[title] = concentration(
-            factory, system, truth, sizes=sizes, replicates=replicates, random_seed=SEED
+            factory,
+            system,
+            truth,
+            sizes=sizes,
+            replicates=replicates,
+            executor=executor,
+            random_seed=SEED,
         )
-        studies[title].to_netcdf(folder / f"{name}.nc", engine="h5netcdf")
-    (folder / "report.html").write_text(report.render(studies), encoding="utf-8")
+        save_netcdf(studies[title], folder / f"{name}.nc")
+    write_report(studies, folder / "report.html")
 
-    table = Table(*report.HEADINGS, box=box.SIMPLE_HEAD, show_edge=False, padding=0)
-    for column in table.columns[1:]:
-        column.no_wrap = True
-    for row in report.summary_rows(studies):
-        table.add_row(*row)
-    console.print(table)
     console.print(
         f"From {min(sizes):,} to {max(sizes):,} rows, the posterior sd falls like n^-rate."
     )
-    console.print(report.convergence_note(studies))
+    print_summary(studies, console)
     console.print(f"Report: {folder / 'report.html'}", soft_wrap=True)

@@ -1,5 +1,12 @@
-"""Figures that ArviZ does not have."""
+"""Figures of studies and of fits."""
 
-from dynzoo.plots.studies import concentration, errors
+from dynzoo.plots.studies import (
+    calibration,
+    concentration,
+    errors,
+    gaussian_distance,
+    local_rates,
+    outside,
+)
 
-__all__ = ["concentration", "errors"]
+__all__ = ["calibration", "concentration", "errors", "gaussian_distance", "local_rates", "outside"]

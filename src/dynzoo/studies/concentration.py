@@ -2,80 +2,95 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Executor
-from importlib.metadata import version
+from itertools import product
 from typing import Any
 
 import numpy as np
-import pandas as pd
 import pymc as pm
 import xarray as xr
 
 from dynzoo.arguments import Seed, check_count
-from dynzoo.fitting import FORMAT_VERSION, MIN_DRAWS
-from dynzoo.series import SCALE_ATTRIBUTE, data_scale
-from dynzoo.simulation import EscapeError, simulate
-from dynzoo.studies.measures import DIAGNOSTICS, MEASURES, PROBABILITY
-from dynzoo.studies.rates import estimate_rate
-from dynzoo.studies.running import run_jobs
-from dynzoo.studies.trial import Result, Trial
-from dynzoo.systems import Flow, Linear, Map
-from dynzoo.systems.nonlinear import NOISES
+from dynzoo.fitting import MIN_DRAWS
+from dynzoo.studies.balls import with_balls
+from dynzoo.studies.collection import collect, join_settings
+from dynzoo.studies.design import Design, rounding_for, stream
+from dynzoo.studies.estimates import Estimate, Estimator, check_estimators, with_estimates
+from dynzoo.studies.identity import describe
+from dynzoo.studies.rates import with_rates
+from dynzoo.studies.replicates import Replicate, given_series, simulated_series
+from dynzoo.studies.running import Job, check_executor, run_jobs
+from dynzoo.studies.store import Location, entropy_for, open_store
+from dynzoo.studies.trial import Trial
+from dynzoo.studies.verdicts import with_verdicts
 
-MAX_ESCAPES = 200
+REPLICATES = 8
+
+type Factory = Callable[..., pm.Model]
 
 
 def concentration(
-    factory: Callable[..., pm.Model],
-    system: Map | Flow | Linear,
-    truth: Mapping[str, Any],
+    factory: Factory | Mapping[str, Factory],
+    system: Any,
+    truth: Mapping[str, Any] | None = None,
     *,
     sizes: Sequence[int],
-    replicates: int = 8,
+    replicates: int | None = None,
     priors: Mapping[str, Any] | None = None,
+    y: Any = None,
+    source: Any = None,
     family: str = "normal",
+    noise: str = "normal",
     covariates: Any = None,
+    times: Any = None,
+    rounding: Any = None,
+    simulation: Mapping[str, Any] | None = None,
+    estimators: Mapping[str, Estimator] | None = None,
+    first_state: bool = False,
     draws: int = 1000,
     chains: int = 2,
     executor: Executor | None = None,
+    store: Location | None = None,
     random_seed: Seed = None,
     progressbar: bool = True,
 ) -> xr.Dataset:
-    """Fit growing prefixes of simulated series, and measure how the posterior concentrates.
+    """Fit growing prefixes of some series, and judge whether and how fast the posterior narrows.
 
     Parameters
     ----------
     factory
-        Called as ``factory(system, y, priors=priors)``, such as `dynzoo.models.berliner`.
+        Called as ``factory(system, y, priors=priors)``, such as `dynzoo.models.berliner`. Bind
+        other options with `functools.partial`. A dict from names to factories fits each to the
+        same series, and gives the result a ``setting`` dimension.
     system, truth
-        What to simulate, as for `simulate`. A series that escapes is drawn again.
+        What to fit and to simulate, as for `simulate`. A series that escapes is drawn again.
     sizes
         The numbers of rows to fit.
     replicates
-        The number of series.
+        The number of simulated series; 8 by default.
     priors
         Passed to the factory. Defaults take their scale from the longest prefix, at every size.
-    family
-        The law of the observations, for simulating and, unless it is normal, for the factory.
-    covariates
-        A table with a row for each row of the longest series, if the system takes any.
-    draws, chains
-        Of each fit.
-    executor
-        Where the fits run. By default, in a process for each core.
-    random_seed
-        An integer or a NumPy Generator. The result does not depend on the executor.
-    progressbar
-        Whether to show one.
+    y
+        A real series, in place of `truth`.
+    source
+        Another system to simulate from. `truth` then holds its parameters.
+    family, noise, covariates
+        Passed to the simulator and to the factory. Covariates cover the longest prefix.
+    times, rounding, simulation, first_state
+        As for `calibrate`.
+    estimators
+        A dict from names to functions ``estimator(system, y)``, to compare with the posterior.
+        Each returns an object whose ``params`` is a dict of floats, or raises ValueError.
+    draws, chains, executor, store, random_seed, progressbar
+        As for `calibrate`.
 
     Returns
     -------
     xarray.Dataset
-        Over ``(n, replicate, param)``: the posterior's ``mean`` and ``sd``, the ``width`` of its
-        central 90% interval, the mean's ``error``, ``coverage`` (1 if the interval holds the
-        truth), ``r_hat`` and ``ess``. Over ``param``: the ``rate`` at which sd falls, as
-        ``n**-rate``, with its 90% interval from ``rate_low`` to ``rate_high``. Where a fit has not
-        ``converged``, ``problems`` says why and all but its diagnostics are NaN. ``escapes``
-        counts the series that were drawn again.
+        Over ``param``: the ``verdict``, its ``evidence``, and the ``rate`` at which the sd falls,
+        as ``n**-rate``, with its 90% interval from ``rate_low`` to ``rate_high``. Over
+        ``(n, replicate, param)``: the posterior's ``mean`` and ``sd``, the mean's ``error``, and
+        the other measures that the manual lists. Where a fit has not ``converged``, ``problems``
+        says why and all but its diagnostics are NaN.
 
     Examples
     --------
@@ -86,92 +101,87 @@ def concentration(
     ... )
     >>> study["rate"].round(1).values
     array([0.5, 0.5])
+    >>> study["verdict"].sel(param="tau").item()
+    'concentrates on the truth'
     """
+    factories, sizes = _checked_settings(factory), _checked_sizes(sizes)
+    shape = check_count(chains, "chains"), check_count(draws, "draws", MIN_DRAWS)
+    estimators = check_estimators(estimators)
+    check_executor(executor)
+    rounding = rounding_for(factories, rounding) if y is None else rounding
+    design = Design(sizes[-1], priors, family, noise, covariates, times, rounding, simulation or {})
+    entropy = entropy_for(random_seed, store)
+    if y is None:
+        count = check_count(REPLICATES if replicates is None else replicates, "replicates")
+        simulated = system if source is None else source
+        series = [
+            simulated_series(simulated, truth, design, stream(entropy, i)) for i in range(count)
+        ]
+    else:
+        unused = {"truth": truth, "source": source, "times": times, "simulation": simulation}
+        series = [given_series(y, sizes[-1], unused | {"replicates": replicates})]
+
+    grid = list(product(sizes, range(len(series))))
+    # Each setting has the same seeds, so it gives the numbers that it would give alone.
+    trials = {
+        setting: {
+            f"s{place}-n{n}-r{i}": Trial(
+                each,
+                system,
+                series[i].prefix(n),
+                design.options(each, n),
+                series[i].truth,
+                shape,
+                int(stream(entropy, i, n).integers(2**63)),
+                first_state,
+            )
+            for n, i in grid
+        }
+        for place, (setting, each) in enumerate(factories.items())
+    }
+    estimates = {
+        f"e{place}-n{n}-r{i}": Estimate(estimator, system, series[i].prefix(n))
+        for n, i in grid
+        for place, estimator in enumerate(estimators.values())
+    }
+    # Bad input fails here, before any worker starts.
+    longest = {setting: list(each.values())[-len(series)] for setting, each in trials.items()}
+    models = {setting: trial.model() for setting, trial in longest.items()}
+    identity = {"kind": "concentration", "seed": entropy, "sizes": sizes, "settings": [*factories]}
+    kept = open_store(store, identity | describe(longest, models))
+    jobs: dict[str, Job] = {name: job for each in trials.values() for name, job in each.items()}
+    results = run_jobs(jobs | estimates, executor, kept, progressbar)
+
+    studies = {}
+    for setting, names in trials.items():
+        study = collect([results[k] for k in names], {"n": sizes, "replicate": range(len(series))})
+        study = with_verdicts(with_balls(with_rates(_with_truth(study, series))))
+        studies[setting] = study.assign_attrs(model=models[setting].str_repr())
+    study = join_settings(studies) if isinstance(factory, Mapping) else studies[""]
+    study["escapes"] = "replicate", [each.escapes for each in series]
+    if estimators:
+        study = with_estimates(study, list(estimators), [results[name] for name in estimates])
+    return study.assign_attrs(kind="concentration")
+
+
+def _checked_settings(factory: Factory | Mapping[str, Factory]) -> Mapping[str, Factory]:
+    factories = factory if isinstance(factory, Mapping) else {"": factory}
+    if not factories or not all(isinstance(name, str) for name in factories):
+        raise ValueError(f"A dict of factories must go from names to functions, not {factory!r}.")
+    rounding_for(factories, None)
+    return factories
+
+
+def _checked_sizes(sizes: Sequence[int]) -> list[int]:
     if np.ndim(sizes) != 1 or not len(sizes):
         raise ValueError(f"sizes must list numbers of rows, such as [30, 100, 300], not {sizes!r}.")
-    sizes = sorted({check_count(size, "Each size") for size in sizes})
-    shape = check_count(chains, "chains"), check_count(draws, "draws", MIN_DRAWS)
-    trials, escapes = {}, []
-    for replicate, rng in enumerate(
-        np.random.default_rng(random_seed).spawn(check_count(replicates, "replicates"))
-    ):
-        data, escaped = _bounded_series(system, truth, sizes[-1], family, covariates, rng)
-        escapes.append(escaped)
-        y = data["y"].assign_attrs({SCALE_ATTRIBUTE: data_scale(data["y"].to_numpy())})
-        known = (
-            dict.fromkeys(NOISES, 0.0)
-            | {k: data[k].values[0] for k in system.state_names}
-            | dict(truth)
-        )
-        for n in sizes:
-            seed = int(rng.integers(2**63))
-            options: dict[str, Any] = {"priors": priors}
-            if family != "normal":
-                options["family"] = family
-            if covariates is not None:
-                options["covariates"] = pd.DataFrame(covariates).iloc[:n]
-            trials[n, replicate] = Trial(factory, system, y[:n], options, known, shape, seed)
-    description = (
-        trials[sizes[0], 0].model().str_repr()
-    )  # and bad input fails before any worker starts
-
-    named = run_jobs({str(key): each for key, each in trials.items()}, executor, None, progressbar)
-    results = {key: named[str(key)] for key in trials}
-    study = _collect(results, sizes, replicates)
-    study["escapes"] = "replicate", escapes
-    return study.assign_attrs(
-        format_version=FORMAT_VERSION,
-        dynzoo_version=version("dynzoo"),
-        model=description,
-        probability=PROBABILITY,
-    )
+    return sorted({check_count(size, "Each size") for size in sizes})
 
 
-def _bounded_series(
-    system: Map | Flow | Linear,
-    truth: Mapping[str, Any],
-    rows: int,
-    family: str,
-    covariates: Any,
-    rng: np.random.Generator,
-) -> tuple[xr.Dataset, int]:
-    for escapes in range(MAX_ESCAPES):
-        try:
-            return simulate(
-                system, truth, n=rows, family=family, covariates=covariates, random_seed=rng
-            ), escapes
-        except EscapeError:
-            continue
-    raise EscapeError(
-        f"All of {MAX_ESCAPES} series of {rows} rows escaped, with {dict(truth)}. Choose "
-        "parameters that keep the orbit bounded, less dynamical noise, or smaller sizes."
-    )
-
-
-def _collect(
-    results: dict[tuple[int, int], Result], sizes: Sequence[int], replicates: int
-) -> xr.Dataset:
-    grid = [[results[n, replicate] for replicate in range(replicates)] for n in sizes]
-    params = list(dict.fromkeys(name for row in grid for each in row for name in each.params))
-    study = xr.Dataset(
-        coords={"n": list(sizes), "replicate": np.arange(replicates), "param": params}
-    )
-    study["problems"] = ("n", "replicate"), [[each.problems for each in row] for row in grid]
-    study["converged"] = study["problems"] == ""
-    for measure in ("truth", *MEASURES, *DIAGNOSTICS):
-        values = [
-            [[each.params.get(p, {}).get(measure, np.nan) for p in params] for each in row]
-            for row in grid
-        ]
-        study[measure] = ("n", "replicate", "param"), np.array(values, dtype=float)
-    study.update(study[list(MEASURES)].where(study["converged"]))
-    study["truth"] = study["truth"].max("n")
-    rates = [
-        estimate_rate(study["n"].values, study["sd"].sel(param=p).values, PROBABILITY)
-        for p in params
-    ]
-    for name, column in zip(
-        ("rate", "rate_low", "rate_high"), np.reshape(rates, (-1, 3)).T, strict=True
-    ):
-        study[name] = "param", column
-    return study
+def _with_truth(study: xr.Dataset, series: Sequence[Replicate]) -> xr.Dataset:
+    """One truth for all sizes. A scalar's is known also where no fit came back."""
+    scalars = [{k: v for k, v in each.truth.items() if not np.ndim(v)} for each in series]
+    known = [[each.get(name, np.nan) for name in study["param"].values] for each in scalars]
+    reported = np.fmax.reduce(study["truth"].values)
+    truth = np.where(np.isnan(reported), np.array(known, dtype=float), reported)
+    return study.drop_vars("rank").assign(truth=(("replicate", "param"), truth))

@@ -112,11 +112,11 @@ def _rounding_parameter(factory: Callable[..., Any]) -> inspect.Parameter | None
 
 
 def first_states(data: xr.Dataset) -> dict[str, np.ndarray]:
-    """The first row of each state in a simulation."""
+    """The first row of each state in a simulation, and any number that it drew for itself."""
     return {
-        str(name): values.isel(time=0).to_numpy()
+        str(name): values.isel(time=0, missing_dims="ignore").to_numpy()
         for name, values in data.items()
-        if name != "y" and "time" in values.dims
+        if name != "y" and values.dtype.kind in "biuf"
     }
 
 

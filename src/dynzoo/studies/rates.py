@@ -1,9 +1,11 @@
 """How fast a posterior's spread falls with the number of rows."""
 
 import numpy as np
+import xarray as xr
 from scipy import stats
 
 from dynzoo.jit import Array
+from dynzoo.studies.measures import PROBABILITY
 
 
 def estimate_rate(sizes: Array, sds: Array, probability: float) -> tuple[float, float, float]:
@@ -24,3 +26,15 @@ def estimate_rate(sizes: Array, sds: Array, probability: float) -> tuple[float, 
         error, freedom = lines[0].stderr, len(usable[0][0]) - 2
     half = error * stats.t.ppf(0.5 + probability / 2, freedom)
     return rates.mean(), rates.mean() - half, rates.mean() + half
+
+
+def with_rates(study: xr.Dataset) -> xr.Dataset:
+    """Add the rate over all sizes, and the local rate from each size's predecessor to it."""
+    sizes, sds = study["n"].values, study["sd"].transpose("param", "n", "replicate").values
+    rates = np.reshape([estimate_rate(sizes, sd, PROBABILITY) for sd in sds], (-1, 3))
+    for name, column in zip(("rate", "rate_low", "rate_high"), rates.T, strict=True):
+        study[name] = "param", column
+    log_sd = xr.ufuncs.log(study["sd"].where(study["sd"] > 0))
+    log_n = xr.ufuncs.log(study["n"].astype(float))
+    slopes = (log_sd.shift(n=1) - log_sd) / (log_n - log_n.shift(n=1))
+    return study.assign(local_rate=slopes.mean("replicate"))

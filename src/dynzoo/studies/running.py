@@ -46,7 +46,7 @@ def run_jobs(
 
         def keep(name: str, result: Result) -> None:
             results[name] = result
-            if store and result.finished:
+            if store and result.storable:
                 store.save(name, result)
             count(jobs[name].cost, bool(result.problems))
 
@@ -118,4 +118,4 @@ def _run_here(jobs: Mapping[str, Job], keep: Keep) -> None:
         suspects, waiting = lost[:workers], lost[workers:]
         for name in suspects:
             if attempt([name]):
-                keep(name, Result("its worker died twice, perhaps for memory", finished=False))
+                keep(name, Result("its worker died twice, perhaps for memory", storable=False))

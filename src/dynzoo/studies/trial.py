@@ -25,11 +25,11 @@ class Result:
     params: dict[str, dict[str, float]] = field(default_factory=dict)  # the truth and each measure
     quantiles: dict[str, Array] = field(default_factory=dict)
     misfit_reason: str = ""
-    finished: bool = True  # false after an error, which a rerun may not meet again
+    storable: bool = True  # not after an error, which a rerun may not meet again
 
     @classmethod
     def of_error(cls, error: BaseException) -> "Result":
-        return cls(f"{type(error).__name__}: {error}", finished=False)
+        return cls(f"{type(error).__name__}: {error}", storable=False)
 
 
 @dataclass(frozen=True)
