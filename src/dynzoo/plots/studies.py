@@ -62,7 +62,7 @@ def errors(studies: Studies, *, figure: Figure | None = None) -> Figure:
     """
     figure, panels = _panels(studies, figure, "root mean square", "log")
     for axes, study in panels:
-        names = study["estimator"].values if "estimator" in study.dims else []
+        names: list[str] = list(study["estimator"].values) if "estimator" in study.dims else []
         lines = dict(zip(names, cycle(ESTIMATOR_LINES)))
         for name, each, colour, marker in _params(study):
             error = _root_mean_square(each["error"])
@@ -212,9 +212,9 @@ def _panels(
 def _params(study: xr.Dataset) -> Iterator[tuple[str, xr.Dataset, str, str]]:
     """Each parameter's label, part of the study, colour and marker."""
     for i, name in enumerate(study["param"].values):
-        style = STYLES[study["style"].values[i] % len(STYLES)]
+        colour, marker = STYLES[study["style"].values[i] % len(STYLES)]
         # Matplotlib leaves a label that starts with an underscore out of the legend.
-        yield "_" * (i >= MAX_LABELS) + str(name), study.isel(param=i), *style
+        yield "_" * (i >= MAX_LABELS) + str(name), study.isel(param=i), colour, marker
 
 
 def _legend(axes: Axes) -> None:

@@ -20,6 +20,6 @@ def with_balls(study: xr.Dataset) -> xr.Dataset:
     growth = study["n"] / xr.DataArray(study["n"].values[first.values], dims="param")
     study["radius"] = (start * growth ** -study["shrink"]).transpose("n", "param", "shrink")
     centre = study["truth"].fillna(study["mean"].isel(n=-1, drop=True))
-    distance = np.abs(study["quantiles"] - centre)
+    distance = abs(study["quantiles"] - centre)
     study["outside"] = (distance > study["radius"]).where(distance >= 0).mean("level")
     return study

@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Callable, Mapping
-from concurrent.futures import BrokenExecutor, Executor, as_completed
+from concurrent.futures import BrokenExecutor, Executor, Future, as_completed
 from typing import Any, Protocol
 
 import cloudpickle
@@ -77,9 +77,10 @@ def run_packed(packed: bytes) -> Result:
 
 def _run_on(executor: Executor, jobs: Mapping[str, Job], keep: Keep) -> list[str]:
     """Returns the jobs that were lost because the executor broke, in their order."""
-    futures, lost = {}, set(jobs)
+    futures: dict[Future[Result], str] = {}
+    lost = set(jobs)
 
-    def collect(future: Any) -> None:
+    def collect(future: Future[Result]) -> None:
         name = futures.pop(future)
         if future.cancelled() or isinstance(error := future.exception(), BrokenExecutor):
             return

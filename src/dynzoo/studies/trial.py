@@ -89,8 +89,8 @@ def build_model(
 
 
 def is_time(dimension: Any) -> bool:
-    """Whether a dimension grows with the series. A named model puts its name in front."""
-    return str(dimension).rpartition("::")[2] == "time"
+    """Whether a dimension grows with the series. It may have a prefix, such as a model's name."""
+    return dimension == "time" or str(dimension).endswith(("::time", "_time"))
 
 
 def _entries(
