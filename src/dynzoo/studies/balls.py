@@ -4,7 +4,6 @@ A posterior contracts at the rate r if it leaves ever less mass outside balls th
 slowly than n^-r. Outside those that shrink faster, it leaves all.
 """
 
-import numpy as np
 import xarray as xr
 
 SHRINK = (0.0, 0.25, 0.5, 1.0)  # the radii fall like n^-shrink

@@ -35,7 +35,9 @@ def connect(address: str, *, timeout: float = 30) -> Iterator[Executor]:
     --------
     >>> from distributed import LocalCluster
     >>> from dynzoo.studies.cluster import connect
-    >>> local = LocalCluster(1, host="127.0.0.1", dashboard_address=None, processes=False)
+    >>> local = LocalCluster(
+    ...     n_workers=1, host="127.0.0.1", dashboard_address=None, processes=False
+    ... )
     >>> with local, connect(local.scheduler_address) as executor:
     ...     executor.submit(abs, -2).result()
     2
