@@ -12,10 +12,11 @@ import pytensor.tensor as pt
 from pymc.distributions.distribution import SymbolicRandomVariable
 from pymc.logprob.abstract import _logprob
 from pytensor.gradient import DisconnectedType, grad_not_implemented
-from pytensor.graph import Apply, Op
+from pytensor.graph import Apply, Op, graph_replace
 from pytensor.link.numba.dispatch.basic import numba_njit, register_funcify_and_cache_key
 
 from dynzoo.filters.contract import DEFAULT_ACCURACY, MAX_SEED, SIGNATURE, Filter, Operation
+from dynzoo.filters.simulated import Interpreted, Simulated, no_density
 from dynzoo.graphs import value_of
 from dynzoo.jit import Array, digest, source_digest
 from dynzoo.series import Series
@@ -74,7 +75,9 @@ class Simulator(KernelOp):
 
 
 @register_funcify_and_cache_key(KernelOp)
-def _call_from_numba(op: KernelOp, node: Apply, **_: Any) -> tuple[Any, str]:
+def _call_from_numba(op: KernelOp, node: Apply, **_: Any) -> tuple[Any, str | None]:
+    if isinstance(op.filter, Interpreted):
+        return op.filter.for_numba(), None
     kernel = numba.types.ExternalFunction(op.filter.load(op.operation), SIGNATURE)
 
     @numba_njit(fastmath=False)
@@ -101,7 +104,7 @@ def _call_from_numba(op: KernelOp, node: Apply, **_: Any) -> tuple[Any, str]:
 
 def log_density(filter: Filter, theta: Any, y: Any, inputs: Any, table: Any, accuracy: Any) -> Any:
     """The graph of log p(y | theta)."""
-    room = theta.type.shape[0] if filter.differentiable else 0
+    room = (theta.type.shape[0] or theta.shape[0]) if filter.differentiable else 0
     return Likelihood(filter)(
         theta, y if y.ndim == 2 else y[:, None], inputs, table, accuracy, 0, room
     )[0]
@@ -152,6 +155,8 @@ class FilteredRV(SeriesRV):
 @_logprob.register(FilteredRV)
 def _filtered_logprob(op: FilteredRV, values: list[Any], _rng: Any, *inputs: Any, **_: Any) -> Any:
     theta, covariates, table = inputs
+    if isinstance(op.filter, Simulated):
+        return no_density(theta, values[0])
     return log_density(op.filter, theta, values[0], covariates, table, DEFAULT_ACCURACY)
 
 
@@ -199,6 +204,20 @@ class Term:
 
     variable: Any
     observed: Any
+
+    @property
+    def label(self) -> str:
+        """The name of its submodel."""
+        return self.variable.name.rpartition("::")[0]
+
+    def extended(self, inputs: Array) -> "Term":
+        """This series with further rows that have no data."""
+        y, old, _ = self.data
+        longer = pytensor.shared(np.vstack([old, inputs]))
+        variable = graph_replace(self.variable, {self.data_graphs[1]: longer})
+        return Term(
+            variable, pytensor.shared(np.vstack([y, np.full((len(inputs), y.shape[1]), np.nan)]))
+        )
 
     @property
     def filter(self) -> Filter:

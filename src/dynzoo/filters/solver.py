@@ -11,7 +11,7 @@ import numpy as np
 from numba.np.unsafe.ndarray import to_fixed_tuple
 
 from dynzoo.filters.dynamics import PARAMS, STATES, Row, step, step_by_params
-from dynzoo.jit import Array, blank, inline, routine, stack_zeros
+from dynzoo.jit import Array, blank, inline, stack_zeros
 
 LANES = blank("LANES")
 
@@ -97,7 +97,7 @@ def try_step(work: Array, size: int, time: float, length: float, row: Row) -> fl
     return worst
 
 
-@routine
+@inline
 def solve(
     work: Array, size: int, end: float, length: float, tolerance: float, steps_left: int, row: Row
 ) -> tuple[float, int]:

@@ -13,9 +13,11 @@ from dynzoo.sampling.weights import effective_share, resample
 
 PROBES = 128  # draws that are evaluated again first
 NOISE_PROBES = 32
+PROBES_PER_TERM, JITTER = 6, 0.35  # for a quadratic in place of a costly filter, and its residual
 NEGLIGIBLE = 0.03  # the sd of log weights that would move a mean by at most this many posterior sds
 TOO_LARGE = 0.6  # the root mean square beyond which the tighter filter is in doubt too
 FEWEST_KEPT = 0.35  # of the effective sample size, by an independent judge's weights
+CARRIED_SHARE = 0.5
 PARETO_LIMIT = 0.7
 FEWEST_FOR_TAIL = 25  # ArviZ fits the top fifth, and needs five values
 HARMLESS_SHARE = 0.8  # weights this even are safe, whatever shape their small tail has
@@ -44,31 +46,30 @@ def correct(coarse: Rung, fine: Rung, sample: Sample, rng: np.random.Generator) 
     flat = sample.positions.reshape(-1, size)
     independent = fine[0] is not coarse[0]
     drift = sum(each.method.drift for each in coarse[0].filters)
-    changes = _changes(coarse, fine, _probes(sample, rng), rng)
+    probes = _probes(sample, rng)
+    changes = _changes(coarse, fine, probes, rng)
 
     def is_near(changes: Array) -> bool:
-        if independent:
-            return np.isfinite(changes).any() and effective_share(changes) > FEWEST_KEPT
-        return _size(changes - np.clip(np.median(changes), -drift, drift)) < TOO_LARGE
+        if not (independent or drift):
+            return _size(changes) < TOO_LARGE
+        level = independent or abs(np.median(changes)) < drift
+        return bool(level and np.isfinite(changes).any()) and effective_share(changes) > FEWEST_KEPT
 
     reweighted = is_near(changes) and not changes.std() <= NEGLIGIBLE
     if reweighted:
-        changes = _changes(coarse, fine, flat, rng)
+        costly = any(each.method.affordable < np.inf for each in fine[0].filters)
+        trend = _trend(probes, changes, flat) if costly else None
+        changes = _changes(coarse, fine, flat, rng) if trend is None else trend
     if np.isnan(changes).any() or not is_near(changes):
         return Correction(sample, _size(changes), np.inf, False, False, fine[0].methods)
     pareto_k = _pareto_k(changes)
     even = effective_share(changes) > HARMLESS_SHARE
     succeeded = even or pareto_k < PARETO_LIMIT
-    stats, positions = dict(sample.stats), sample.positions
-    by_chain = changes.reshape(chains if reweighted else 1, -1)
-    if "log_marginal_likelihood" in stats:
-        gain = logsumexp(by_chain, axis=1) - np.log(by_chain.shape[1])
-        stats["log_marginal_likelihood"] = stats["log_marginal_likelihood"] + gain
-    if reweighted:
-        kept = np.arange(chains)[:, None], np.array([resample(each, rng) for each in by_chain])
-        positions = positions[kept]
-        stats |= {k: v[kept] for k, v in stats.items() if v.ndim == 2 and k != "diverging"}
-    sample = replace(sample, positions=positions, stats=stats)
+    sample = (
+        reweigh(sample, changes.reshape(chains, -1), rng)
+        if reweighted
+        else _shifted(sample, changes[None])
+    )
     error = changes[np.isfinite(changes)].std() if independent else _size(changes)
     return Correction(
         sample, float(error), pareto_k, bool(reweighted), bool(succeeded), fine[0].methods
@@ -79,6 +80,24 @@ def noise_of(rung: Rung, sample: Sample, rng: np.random.Generator) -> float:
     """The standard deviation of a Monte Carlo log-likelihood among these draws."""
     changes = _changes(rung, rung, _probes(sample, rng)[:NOISE_PROBES], rng)
     return _size(changes) / np.sqrt(2) if np.isfinite(changes).all() else np.inf
+
+
+def _trend(probes: Array, changes: Array, positions: Array) -> Array | None:
+    """The changes at all positions from a quadratic through the probes, if it explains them.
+
+    What it leaves is the filters' own jitter, which moves no mean and no covariance.
+    """
+    standard = (np.vstack([probes, positions]) - probes.mean(axis=0)) / probes.std(axis=0)
+    standard = np.column_stack([np.ones(len(standard)), standard])
+    first, second = np.triu_indices(standard.shape[1])
+    if not (PROBES_PER_TERM * len(first) <= len(probes) and np.isfinite(changes).all()):
+        return None
+    known, wanted = np.split(standard[:, first] * standard[:, second], [len(probes)])
+    coefficients = np.linalg.lstsq(known, changes)[0]
+    left = changes - known @ coefficients
+    if left.std(ddof=len(first)) > JITTER or np.abs(left).max() > 4 * JITTER:
+        return None
+    return np.clip(wanted @ coefficients, changes.min(), changes.max())
 
 
 def _probes(sample: Sample, rng: np.random.Generator) -> Array:
@@ -108,3 +127,35 @@ def _size(changes: Array) -> float:
     """Their root mean square. A few draws at a hard edge may have become impossible."""
     ruled_out = np.isneginf(changes)
     return np.inf if ruled_out.mean() > 0.2 else float(np.sqrt(np.mean(changes[~ruled_out] ** 2)))
+
+
+def reweigh(sample: Sample, changes: Array, rng: np.random.Generator) -> Sample:
+    """Resample each chain, given the change `(chains, draws)` in each draw's log density."""
+    kept = np.arange(len(changes))[:, None], np.array([resample(each, rng) for each in changes])
+    stats = _shifted(sample, changes).stats | {"logp": sample.stats["logp"] + changes}
+    stats |= {k: v[kept] for k, v in stats.items() if v.ndim == 2 and k != "diverging"}
+    return replace(sample, positions=sample.positions[kept], stats=stats)
+
+
+def _shifted(sample: Sample, changes: Array) -> Sample:
+    """Move any evidence by the mean weight."""
+    if "log_marginal_likelihood" not in sample.stats:
+        return sample
+    gain = logsumexp(changes, axis=1) - np.log(changes.shape[1])
+    evidence = sample.stats["log_marginal_likelihood"] + gain
+    return replace(sample, stats=sample.stats | {"log_marginal_likelihood": evidence})
+
+
+def carry_over(rung: Rung, earlier: Sample, rng: np.random.Generator) -> Sample | None:
+    """Reweight draws of another posterior to this one, if enough of them still count."""
+    posterior, accuracy = rung
+    flat, before = earlier.positions.reshape(-1, posterior.size), earlier.stats["logp"].ravel()
+    for chosen in (slice(None, None, max(len(flat) // PROBES, 1)), slice(None)):
+        changes = posterior.log_density(flat[chosen], posterior.rows, accuracy) - before[chosen]
+        if not (np.isfinite(changes).any() and effective_share(changes) > CARRIED_SHARE):
+            return None
+    if effective_share(changes) < HARMLESS_SHARE and not _pareto_k(changes) < PARETO_LIMIT:
+        return None
+    return replace(
+        reweigh(earlier, changes.reshape(len(earlier.positions), -1), rng), sampler="reweighting"
+    )

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import cached_property
+from itertools import batched
 from typing import Any
 
 import numba
@@ -39,8 +40,9 @@ def density(size, whitened, gradient, value, user_data):
             position[i] += argument1[i, j] * whitened[j]
         if len(argument1) == 0:
             position[i] += whitened[i]
+    arguments = (position,) + {names}
     try:
-        log_density, slopes = graph(position, {names})
+        log_density, slopes = graph(*arguments)
     except Exception:
         return 1
     value[0] = total = log_density.item()
@@ -141,7 +143,9 @@ def _callback(graph: Any, arguments: list[Any]) -> Any:
         address = f"pointer(header[{start}], np.{argument.dtype})"
         lines.append(f"    argument{i} = carray({address}, ({shape}))")
         start += 1 + argument.ndim
-    names = ", ".join(f"argument{i}" for i in range(2, len(arguments)))
+    # Python builds a long tuple by way of a list, which Numba cannot follow.
+    groups = batched(range(2, len(arguments)), 20)
+    names = " + ".join(f"({''.join(f'argument{i}, ' for i in group)})" for group in groups)
     source = _DENSITY.format(length=start, arguments="\n".join(lines), names=names)
     key = CACHED_SRC_FUNCTIONS.get(graph.py_func)
     return c_function(source, "density", {"graph": graph}, DENSITY_SIGNATURE, key)
