@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Callable, Mapping
-from concurrent.futures import BrokenExecutor, Executor, as_completed
+from concurrent.futures import BrokenExecutor, Executor, Future, as_completed
 from typing import Any, Protocol
 
 import cloudpickle
@@ -46,7 +46,7 @@ def run_jobs(
 
         def keep(name: str, result: Result) -> None:
             results[name] = result
-            if store and result.finished:
+            if store and result.storable:
                 store.save(name, result)
             count(jobs[name].cost, bool(result.problems))
 
@@ -77,9 +77,10 @@ def run_packed(packed: bytes) -> Result:
 
 def _run_on(executor: Executor, jobs: Mapping[str, Job], keep: Keep) -> list[str]:
     """Returns the jobs that were lost because the executor broke, in their order."""
-    futures, lost = {}, set(jobs)
+    futures: dict[Future[Result], str] = {}
+    lost = set(jobs)
 
-    def collect(future: Any) -> None:
+    def collect(future: Future[Result]) -> None:
         name = futures.pop(future)
         if future.cancelled() or isinstance(error := future.exception(), BrokenExecutor):
             return
@@ -118,4 +119,4 @@ def _run_here(jobs: Mapping[str, Job], keep: Keep) -> None:
         suspects, waiting = lost[:workers], lost[workers:]
         for name in suspects:
             if attempt([name]):
-                keep(name, Result("its worker died twice, perhaps for memory", finished=False))
+                keep(name, Result("its worker died twice, perhaps for memory", storable=False))
