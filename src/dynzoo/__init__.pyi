@@ -1,4 +1,4 @@
-from . import models, plots, priors, systems
+from . import estimators, features, models, plots, priors, systems
 from .fitting import ConvergenceWarning, MisfitWarning, fit
 from .likelihood import log_likelihood
 from .simulation import EscapeError, simulate
@@ -14,6 +14,8 @@ __all__ = [
     "Map",
     "MisfitWarning",
     "concentration",
+    "estimators",
+    "features",
     "fit",
     "log_likelihood",
     "models",
