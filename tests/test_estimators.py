@@ -324,7 +324,6 @@ def test_with_the_right_branches_the_error_keeps_falling(sigma, rate):
         return rms([error(fit) for fit in fits])
 
     measured = np.log(size(100) / size(5000)) / np.log(50)
-    print(f"rate {measured:.3f}")
     assert measured == pytest.approx(rate, abs=0.15)
 
 
@@ -381,7 +380,6 @@ def test_the_denoising_error_falls_with_n(rng):
         np.abs(estimators.denoise(y[:n], bound=0.03) - x[:n]).mean().item()
         for n in (200, 2000, 20_000)
     ]
-    print(errors)
     assert 0.03 / 2 > errors[0] > 1.2 * errors[1] > 1.2**2 * errors[2]
     assert errors[2] < 0.03 / 2 / 2.5
 
@@ -394,7 +392,6 @@ def test_the_reconstructed_map_converges(tau, rng):
     errors = [
         rms(estimators.reconstruct(x[:n])(grid) - (1 - 1.7 * grid**2)) for n in (300, 3000, 30_000)
     ]
-    print(errors)
     assert errors[0] > 1.5 * errors[1] > 1.5**2 * errors[2]
     assert errors[2] < (1e-3 if tau else 1e-6)
 

@@ -70,14 +70,14 @@ def choose_lag(y: Any) -> int:
     best, least, longest = 1, np.inf, min(LONGEST_LAG, len(values) // 4)
     for lag in range(1, longest + 1):
         counts = np.bincount(cells[lag:] * (bins + 1) + cells[:-lag], minlength=(bins + 1) ** 2)
-        joint = counts.reshape(bins + 1, -1)[:bins, :bins]
-        if not (pairs := joint.sum()):
+        table = counts.reshape(bins + 1, -1)[:bins, :bins]
+        if not (pairs := table.sum()):
             continue
-        joint = joint / pairs
+        joint = table / pairs
         information = entr(joint.sum(0)).sum() + entr(joint.sum(1)).sum() - entr(joint).sum()
         if information > RECOVERY * least:
             return best
-        if np.nansum(centred[lag:] * centred[:-lag]) < pairs / np.e:
+        if np.nansum(centred[lag:] * centred[:-lag]) < pairs * np.exp(-1):
             return lag
         if information < least:
             best, least = lag, information

@@ -112,8 +112,9 @@ def as_cases(source: Source, params: Params, swept: Mapping[str, Any] | None = N
     if isinstance(params, xr.DataTree | xr.Dataset):
         given = _from_fit(source, system, params)
     elif isinstance(params, Mapping):
-        check_known(params, "params", [*names, *NOISES])
-        given = {k: v for k, v in system.params.items() if isinstance(v, int | float)} | {**params}
+        given = {k: v for k, v in system.params.items() if isinstance(v, int | float)}
+        given |= {str(name): value for name, value in params.items()}
+        check_known(given, "params", [*names, *NOISES])
     else:
         raise TypeError(f"params must be a dict from names to numbers, or a fit, not {params!r}.")
     given |= swept or {}
