@@ -30,6 +30,7 @@ FIRST_ROWS, PILOT_ROWS = 200, 2000  # on which they are compared, and that a pil
 FEWEST = 30  # windows that are kept when they are thinned
 ESCAPED = 10.0  # in data spreads: the residual of a window whose orbit escapes
 ROUGH_NOISE = 0.15  # in data spreads: how far apart rival minima are sought
+SUSPECT = 5.0  # times the median cost: a window that may be in a false minimum
 FLOW_ROWS = 4  # a flow's neighbouring rows are alike, so its hidden states need more of them
 
 
@@ -151,7 +152,7 @@ class Windows:
         if self.predict:
             return descend(replace(whole, rows=whole.rows - 1), points)[0]
         if isinstance(problem.system, Flow):
-            return descend(whole, points)[0]
+            return _fit_smooth(whole, points)
         rows = _rows_for(problem, 0)
         while rows < whole.rows:
             noise = ROUGH_NOISE * problem.scale
@@ -223,6 +224,19 @@ def search(windows: Windows) -> Minimum:
 def pilot(problem: Problem) -> Minimum:
     """Total least squares on the first windows: where another estimator can start."""
     return search(windows_of(problem, default_rows(problem)).head(PILOT_ROWS))
+
+
+def _fit_smooth(whole: Stretches, guesses: Array) -> Array:
+    """A flow's guesses are mostly good enough, so only the worst go through shorter windows."""
+    points, costs = descend(whole, guesses)
+    suspects = np.flatnonzero(costs > SUSPECT * np.median(costs))
+    rows, again, new = _rows_for(whole.problem, 1), guesses[suspects], costs[suspects]
+    while len(suspects) and rows < whole.rows:
+        rows = min(rows + 1 + rows // 4, whole.rows)
+        again, new = descend(replace(whole[suspects], rows=rows), again)
+    better = new < costs[suspects]
+    points[suspects[better]] = again[better]
+    return points
 
 
 def _rows_for(problem: Problem, spare: int) -> int:
