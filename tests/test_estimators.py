@@ -1,4 +1,5 @@
 import dataclasses
+import warnings
 from functools import cache
 
 import numpy as np
@@ -148,6 +149,7 @@ def test_one_step_stays_biased_while_moments_converge():
     for n, within in [(1000, 0.04), (10_000, 0.015), (100_000, 0.005)]:
         estimate = estimators.one_step(QUADRATIC, quadratic(n)[1])
         assert estimate.params["a"] == pytest.approx(limit, abs=within)
+    warnings.filterwarnings("ignore", ".*the noise variance comes out")  # sigma, at 1,000 rows
     errors = [
         rms([error(estimators.moments(quadratic(100_000, seed=i)[1][:n])) for i in range(12)])
         for n in (1000, 10_000, 100_000)
@@ -162,6 +164,14 @@ def test_moments_report_that_2_is_not_identified(n):
     for seed in range(5):
         estimate = flagged(estimators.moments, "not identified", quadratic(n, 2.0, seed=seed)[1])
         assert np.isnan(list(estimate.params.values())).all()
+
+
+def test_a_negative_variance_is_no_sigma():
+    y = quadratic(5000, sigma=0)[1]
+    with pytest.warns(dz.ConvergenceWarning, match="noise variance"):
+        estimates = [estimators.moments(y[k:]) for k in range(10)]
+    assert any(np.isnan(each.params["sigma"]) for each in estimates)
+    assert all(abs(error(each)) < 0.02 and each.params["sigma"] != 0 for each in estimates)
 
 
 def test_moments_take_gaps_and_any_quadratic_map():

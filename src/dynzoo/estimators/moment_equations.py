@@ -28,7 +28,8 @@ def moments(system: Any, y: Any = None) -> Estimate:
     """Estimate ``a`` and ``sigma`` of ``x' = 1 - a * x**2`` from four moments of the data.
 
     Call it as ``moments(y)`` or ``moments(system, y)``. It is consistent, but where the moments'
-    denominator cannot be told from 0, as at a = 2, it returns NaN and says so.
+    denominator cannot be told from 0, as at a = 2, it returns NaN and says so. So it does for
+    ``sigma`` alone if the variance comes out negative.
 
     Parameters
     ----------
@@ -70,7 +71,11 @@ def moments(system: Any, y: Any = None) -> Estimate:
         problems.append(
             f"{name} = {a:.4g} with a noise variance of {variance:.2g} is no quadratic map in noise"
         )
-    return conclude("moments", params, np.nan, problems)
+    elif variance < 0:
+        problems.append(
+            f"the noise variance comes out at {variance:.2g}, within its own error of 0"
+        )
+    return conclude("moments", params, np.nan, problems, ["sigma"] if variance < 0 else [])
 
 
 def _solve(means: Array) -> Array:
