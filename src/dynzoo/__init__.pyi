@@ -1,4 +1,4 @@
-from . import datasets, models, plots, priors, systems
+from . import datasets, estimators, features, models, plots, priors, systems
 from .comparison import Comparison, compare
 from .decoding import regimes
 from .fitting import ConvergenceWarning, MisfitWarning, fit
@@ -28,6 +28,8 @@ __all__ = [
     "compare",
     "concentration",
     "datasets",
+    "estimators",
+    "features",
     "fit",
     "forecast",
     "load",
