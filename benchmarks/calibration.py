@@ -91,7 +91,8 @@ CASES = {
     ),
 }
 CASES = {
-    name: (*case[:2], {"replicates": 200, "draws": 500} | case[2]) for name, case in CASES.items()
+    name: (*case[:2], {"replicates": 200, "chains": 1, "draws": 400} | case[2])
+    for name, case in CASES.items()
 }
 
 

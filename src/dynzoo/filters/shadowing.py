@@ -11,7 +11,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from dynzoo.filters.dynamics import STATES
+from dynzoo.filters.dynamics import STATES, tau_index
 from dynzoo.filters.laplace import climb
 from dynzoo.filters.mixture import MIXTURE, draw_path
 from dynzoo.filters.mixture import terms as mixture_terms
@@ -24,6 +24,7 @@ from dynzoo.jit import Array, allocating, routine
 
 SHORT = 20  # rows up to which the first state is too loose for Laplace, and the drift is small
 ITERATIONS, SETTLED = 12, 1e-4  # at accuracy 0
+LONG, SLACK = 200, 0.02  # beyond these rows, a path is found with this share of a move as noise
 SAME_ORBIT = 0.1  # in the filter's standard deviations
 NO_ORBIT = 10.0  # nats off the filter's value if none is found, so that a sampler can still climb
 
@@ -39,6 +40,25 @@ def is_among(path: Array, found: Array, spreads: Array) -> bool:
         if same:
             return True
     return False
+
+
+@allocating
+def track(theta: Array, y: Array, inputs: Array, table: Array, path: Array) -> float:
+    """Write a path near the data. Over many rows, only some noise keeps a single Gaussian on it."""
+    none, noisy = path[:0], theta.copy()
+    value = follow(theta, y[:LONG], inputs[:LONG], table, -1, True, none, path)
+    if len(y) <= LONG:
+        return value
+    gap = inputs[LONG, 0] / LONG
+    for i in range(STATES):
+        moves = 0.0
+        for k in range(1, LONG):
+            moves += (path[k * STATES + i] - path[(k - 1) * STATES + i]) ** 2 / LONG
+        noisy[tau_index(i)] = SLACK * math.sqrt(moves / gap)
+    value = follow(noisy, y, inputs, table, -1, True, none, path)
+    if value > -math.inf:
+        climb(noisy, y, inputs, table, TOLERANCE, 2, 0.0, path)
+    return value
 
 
 @allocating
@@ -58,14 +78,11 @@ def one_pass(
     draws, count, total = 2 * accuracy, 0, -math.inf
     paths, spreads = np.empty((1 + draws, len(y) * STATES)), np.empty((len(y), STATES))
     tol, starts = tolerances(theta, y, 0), np.zeros(len(y) + 1, dtype=np.int64)
-    rough, history = (
-        follow(theta, y, inputs, table, accuracy - 1, True, orbit[:0], paths[0]),
-        paths[:0],
-    )
+    rough, history = track(theta, y, inputs, table, paths[0]), paths[:0]
     if draws:
         np.random.seed(0)
         rough, history = forward(theta, y, inputs, table, tol, orbit[:0], starts, spreads)
-    tolerance = solver_tolerance(theta, y, TOLERANCE, accuracy)
+    tolerance = solver_tolerance(theta, y, TOLERANCE * min(LONG / len(y), 1.0), accuracy)
     for attempt in range((1 + draws) * (rough > -math.inf)):
         path = paths[count]
         if attempt:
