@@ -1,6 +1,7 @@
 """dynzoo, through its public interface."""
 
 import numpy as np
+import pandas as pd
 import pymc as pm
 
 import dynzoo as dz
@@ -74,6 +75,28 @@ def both_noises(rows, seed):
         return dz.models.meyer_christensen(dz.systems.quadratic, y, priors=priors)
 
     return timed_fit(build, rows, seed)
+
+
+def predators(y, seed):
+    rate, effect = (pm.TruncatedNormal.dist(m, s, lower=0) for m, s in ((1, 0.5), (0.05, 0.05)))
+    priors = {"alpha": rate, "beta": effect, "gamma": rate, "delta": effect}
+    priors |= {"sigma": pm.LogNormal.dist(-1, 1)}
+    model = dz.models.berliner(dz.systems.lotka_volterra, y, family="lognormal", priors=priors)
+    return timed_fit(lambda _: model, len(y), seed)
+
+
+def lorenz(y, seed):
+    def build(rows):
+        series = pd.Series(y[:rows], 0.05 * np.arange(rows))
+        return dz.models.berliner(dz.systems.lorenz63, series, priors={"sigma": 1})
+
+    return timed_fit(build, len(y), seed)
+
+
+def particle_filter(rows, count):
+    y, params = work.quadratic(rows, 1.7, 0.01), {"a": 1.7, "tau": 0.01, "sigma": 0.1}
+    model = dz.models.meyer_christensen(dz.systems.quadratic, y, method="particle")
+    return work.time_filter(lambda: dz.log_likelihood(model, params, particles=count), rows * count)
 
 
 if __name__ == "__main__":

@@ -1,8 +1,8 @@
 """Time dynzoo beside its peers, each in a fresh process on one core, and print a Markdown table.
 
-    uv run python benchmarks/run.py [chaos] [gradient] [level_fit] [both_noises]
+    uv run python benchmarks/run.py [GROUP ...]
 
-It needs Linux, for pinning a process to a core.
+The groups are named at the end of this file. It needs Linux, for pinning a process to a core.
 """
 
 import json
@@ -13,6 +13,8 @@ from pathlib import Path
 
 import numpy as np
 
+import dynzoo as dz
+
 HERE = Path(__file__).parent
 SEEDS = (1, 2, 3)  # each gives other data, where the work is a fit of a map
 EXTRAS = [("jax", "standard"), ("numba", "convergent")]
@@ -20,9 +22,9 @@ EXTRAS = [("jax", "standard"), ("numba", "convergent")]
 
 def call(script, task, **arguments):
     python = [sys.executable]
-    if script == "peer_extras.py":
+    if (requirements := (HERE / script).with_suffix(".txt")).exists():
         python = ["uv", "run", "-q", "--isolated", "--no-project", "--compile-bytecode"]
-        python += ["--with-requirements", HERE / "peers.txt", "python"]
+        python += ["--with-requirements", requirements, "python"]
     core = {min(os.sched_getaffinity(0))}
     finished = subprocess.run(
         [*python, HERE / script, task, json.dumps(arguments)],
@@ -33,7 +35,7 @@ def call(script, task, **arguments):
     if finished.returncode:
         sys.exit(finished.stderr)
     result = json.loads(finished.stdout.splitlines()[-1])
-    print(script, task, arguments, result, file=sys.stderr)
+    print(script, task, result, file=sys.stderr)
     return result
 
 
@@ -131,8 +133,40 @@ def both_noises():
         )
 
 
+def particle_filter():
+    size = {"rows": 1000, "count": 1000}
+    ours, peer = (
+        call(each, "particle_filter", **size) for each in ("ours.py", "peer_particles.py")
+    )
+    row(
+        "Bootstrap filter, 1,000 particles and rows",
+        f"{ours['nanoseconds']:.1f} ns a particle-step",
+        f"particles: {peer['nanoseconds']:.0f} ns",
+        f"{peer['nanoseconds'] / ours['nanoseconds']:.1f}x",
+    )
+
+
+def predators():
+    y = dz.datasets.lynx_hare().values.tolist()
+    ours = fits("ours.py", "predators", y=y)
+    for solver, name in (("diffrax", "NumPyro, diffrax"), ("rk4", "NumPyro, fixed-step RK4")):
+        compare(
+            "Lotka-Volterra", ours, fits("peer_numpyro.py", "predators", y=y, solver=solver), name
+        )
+
+
+def lorenz():
+    truth = {"prandtl": 10, "rho": 28, "beta": 8 / 3, "sigma": 1, "x": -8, "v": -3, "z": 32}
+    y = dz.simulate(dz.systems.lorenz63, truth, times=0.05 * np.arange(161), random_seed=1)["y"]
+    ours, peer = (
+        fits(each, "lorenz", [1], y=y.values.tolist()) for each in ("ours.py", "peer_numpyro.py")
+    )
+    compare("Lorenz-63, 161 rows", ours, peer, "dynestyx, inflated EnKF")
+
+
 if __name__ == "__main__":
-    groups = {each.__name__: each for each in (chaos, gradient, level_fit, both_noises)}
+    every = chaos, gradient, level_fit, both_noises, particle_filter, predators, lorenz
+    groups = {each.__name__: each for each in every}
     print("| Work | dynzoo | Fastest peer | Ratio |\n|---|---|---|---|")
     for name in sys.argv[1:] or groups:
         groups[name]()

@@ -1,11 +1,10 @@
-"""The data and the stopwatch that every contender shares. Needs NumPy and ArviZ only."""
+"""The data and the stopwatch that every contender shares. Needs NumPy, and ArviZ for fits."""
 
 import json
 import sys
 import time
 import timeit
 
-import arviz as az
 import numpy as np
 
 # Two damped cycles, each seen with some of the other. The transition's scale and all six noises
@@ -48,6 +47,8 @@ def time_gradient(function, point):
 
 def time_fit(sample, names):
     """One run of `sample`, which the caller has warmed up so that it compiles nothing."""
+    import arviz as az  # which the environment of particles cannot hold
+
     start = time.perf_counter()
     idata = sample()
     seconds = time.perf_counter() - start
@@ -61,6 +62,13 @@ def time_fit(sample, names):
         "r_hat": r_hat.max().item(),
         "divergences": 0 if diverging is None else int(diverging.sum()),
     }
+
+
+def time_filter(run, steps):
+    """Nanoseconds for a particle's step, at best of seven runs, and the median log-likelihood."""
+    values = [run() for _ in range(5)]
+    seconds = min(timeit.repeat(run, number=1, repeat=7))
+    return {"nanoseconds": 1e9 * seconds / steps, "logp": float(np.median(values))}
 
 
 def serve(tasks):
