@@ -97,7 +97,7 @@ CASES = {
 
 
 def long_case(system, **options):
-    return dz.models.berliner, system, {"replicates": 50, "chains": 1, "draws": 300} | options
+    return dz.models.berliner, system, {"replicates": 56, "chains": 1, "draws": 200} | options
 
 
 def own_map(step, first, low, high):

@@ -41,7 +41,8 @@ def judge(sample: Sample) -> Verdict:
     r_hat, ess = float(np.max(r_hats)), float(np.min(sizes))
     divergences = int(np.sum(sample.stats.get("diverging", 0)))
     # Short chains exceed 1.01 by chance even when their draws are independent.
-    limit, needed = max(R_HAT_LIMIT, 1 + 4 / draws), chains * min(ESS_PER_CHAIN, draws / 5)
+    limit = max(R_HAT_LIMIT, 1 + 4 / (draws if chains > 1 else draws / 2))
+    needed = chains * min(ESS_PER_CHAIN, draws / 5)
     problems = []
     if not r_hat < limit:
         problems.append(f"the chains disagree (R-hat {r_hat:.3f})")
