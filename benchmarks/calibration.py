@@ -100,14 +100,14 @@ def long_case(system, **options):
     return dz.models.berliner, system, {"replicates": 56, "chains": 1, "draws": 200} | options
 
 
-def own_map(step, first, low, high):
+def own_map(step, first, low, high, sigma=0.05):
     system = dz.Map(step, states={"x": first}, params={"c": pm.Uniform.dist(low, high)})
-    return long_case(system, n=1000, priors={"sigma": 0.05})
+    return long_case(system, n=1000, priors={"sigma": sigma})
 
 
 # Long chaotic series. Maps that are not built in: with several humps, a jump, and no bounds.
 CASES |= {
-    "humps": own_map(lambda x, c: 0.5 + 0.5 * pt.sin(c * x), pm.Uniform.dist(0, 1), 7, 10),
+    "humps": own_map(lambda x, c: 0.5 + 0.5 * pt.sin(c * x), pm.Uniform.dist(0, 1), 7, 10, 0.01),
     "jump": own_map(lambda x, c: (c * x) % 1, pm.Uniform.dist(0, 1), 1.5, 2.9),
     "unbounded": own_map(lambda x, c: c * x * pt.exp(-x), pm.LogNormal.dist(0, 1), 15, 22),
     "henon": long_case(dz.systems.henon, n=100, priors={"sigma": pm.LogNormal.dist(-3, 0.3)}),
