@@ -116,6 +116,22 @@ def test_an_escape_draws_the_parameters_again(unfitted):
     assert max(each.truth["a"] for each in unfitted) < 2.02
 
 
+def test_a_chain_is_simulated_with_the_arrays_that_were_drawn(unfitted):
+    priors = {"mean": pm.Normal.dist(0, 3), "sigma": 1e-6}
+    calibrate(dz.models.hidden_markov, dz.MarkovChain(2), priors=priors, replicates=3)
+    for each in unfitted:
+        assert each.truth["transition"].shape == (2, 2)
+        assert abs(each.y.values[:, None] - each.truth["mean"]).min(axis=1).max() < 1e-4
+
+
+def test_a_change_is_simulated_with_the_value_that_was_drawn(unfitted):
+    factory = partial(dz.models.change_point, changes=["tau"])
+    priors = {"phi": 0, "tau": 1e-6, "tau_after": pm.Uniform.dist(5, 6), "sigma": 1e-6}
+    calibrate(factory, dz.systems.ar1, priors=priors, replicates=3)
+    for each in unfitted:
+        assert abs(each.y[0]) < 1e-4 < abs(each.y[-1])
+
+
 def test_options_reach_the_simulator_and_the_factory(unfitted, monkeypatch):
     """With a kind of system that a study knows nothing of, and a hyperparameter."""
     seen = []

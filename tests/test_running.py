@@ -101,13 +101,18 @@ def test_dask_gives_the_same_numbers_though_a_worker_is_killed(expected, tmp_pat
     from distributed import LocalCluster
 
     cluster = LocalCluster(
-        n_workers=1, threads_per_worker=1, host="127.0.0.1", dashboard_address=None
+        n_workers=1,
+        threads_per_worker=1,
+        host="127.0.0.1",
+        dashboard_address=None,
+        scheduler_kwargs={"dashboard_address": "127.0.0.1:0"},  # its health checks need a port
     )
     with cluster, connect(cluster.scheduler_address) as executor:
         xr.testing.assert_identical(study(executor, deadly(tmp_path / "killed")), expected)
     assert (tmp_path / "killed").exists()
 
 
+@pytest.mark.slow
 def test_a_killed_driver_resumes(here, expected, fitted, tmp_path):
     code = """
 import sys, time, dynzoo as dz, test_running as t

@@ -352,9 +352,11 @@ def test_spawned_workers_with_empty_caches_agree_with_this_process(here, monkeyp
     monkeypatch.setenv("PYTENSOR_FLAGS", f"base_compiledir={tmp_path}")
     with ProcessPoolExecutor(2, multiprocessing.get_context("spawn")) as pool:
         xr.testing.assert_identical(study(pool), expected)
-    assert len(list(tmp_path.glob("numba/*entry*.nbc"))) == 1  # the kernel was compiled once
+    # Each was compiled once: the likelihood, and the two kernels that look for a misfit.
+    assert len(list(tmp_path.glob("numba/*entry*.nbc"))) == 3
 
 
+@pytest.mark.slow
 def test_the_demo_writes_studies_and_a_page_that_needs_nothing_else(here, tmp_path, capsys):
     run_demo(tmp_path, sizes=[20, 60], replicates=2, executor=here)
     assert "All 12 fits passed" in capsys.readouterr().out

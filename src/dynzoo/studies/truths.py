@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 import pymc as pm
+import xarray as xr
 from pymc.pytensorf import compile as compile_draws
 from pymc.pytensorf import find_rng_nodes, reseed_rngs
 from pytensor.graph.traversal import ancestors
@@ -40,14 +41,13 @@ def truths_of(
 ) -> Truths:
     """The joint prior of a factory's model, checked not to depend on the data."""
     options = design.options(factory, design.rows)
-    given = {
-        **getattr(system, "params", {}),
-        **_state_priors(system),
-        **(options["priors"] or {}),
-    }
+    declared = getattr(system, "params", None)
+    if declared is None:
+        declared = _rough_values(factory, system, design.rows, options, rng)
+    given = {**declared, **_state_priors(system), **(options["priors"] or {})}
     family = FAMILIES.get(design.simulation.get("family", design.family))
     of_family = [name for name in (family.parameters if family else ()) if name]
-    known = {*getattr(system, "params", {}), *_state_priors(system), *NOISES, *of_family}
+    known = {*declared, *_state_priors(system), *NOISES, *of_family}
     rough = {name: FAMILY_PRIORS[name] for name in of_family if name in FAMILY_PRIORS}
     rough |= {name: prior for name, prior in given.items() if name in known}
 
@@ -67,6 +67,23 @@ def truths_of(
 
     others = {name: value for name, value in draw(rng).items() if name not in known}
     return Truths(draw, frozenset(known | _accepted(system, design, pilots[0][1], others)))
+
+
+def _rough_values(
+    factory: Callable[..., pm.Model],
+    system: Any,
+    rows: int,
+    options: Mapping[str, Any],
+    rng: np.random.Generator,
+) -> dict[str, Any]:
+    """Parameters for a system that lists none, from a model of ones, which every family allows."""
+    ones = xr.DataArray(np.ones((rows, len(system.columns))), dims=("time", "column"))
+    model = build_model(factory, system, ones, options)
+    named = {*model.free_RVs, *model.deterministics}
+    nearest = {each.name for each in named.intersection(ancestors(model.observed_RVs, named))}
+    drawn = _sampler(model)(rng)
+    hidden = {k: prior for k, prior in (options["priors"] or {}).items() if k not in drawn}
+    return hidden | {name: value for name, value in drawn.items() if name in nearest}
 
 
 def _state_priors(system: Any) -> Mapping[str, Any]:
