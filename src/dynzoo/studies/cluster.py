@@ -36,7 +36,7 @@ def connect(address: str, *, timeout: float = 30) -> Iterator[Executor]:
     >>> from distributed import LocalCluster
     >>> from dynzoo.studies.cluster import connect
     >>> local = LocalCluster(
-    ...     n_workers=1, host="127.0.0.1", dashboard_address=None, processes=False
+    ...     n_workers=1, processes=False, protocol="tcp", host="127.0.0.1", dashboard_address=None
     ... )
     >>> with local, connect(local.scheduler_address) as executor:
     ...     executor.submit(abs, -2).result()
