@@ -36,7 +36,7 @@ def dynamical_noise(
         Replaces the default priors of the parameters, of ``tau`` and of the first states. A number
         fixes the value.
     noise
-        ``"normal"``, or ``"uniform"`` on a ball. ``tau`` is the standard deviation of either.
+        As for `meyer_christensen`: ``"normal"``, ``"lognormal"``, or ``"uniform"`` on a ball.
     method
         With gaps or unseen states, a filter as for `meyer_christensen`: ``"ekf"``, ``"ukf"``,
         ``"mixture"`` or ``"particle"``. Complete data need none.

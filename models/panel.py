@@ -1,11 +1,13 @@
 """Many series of one system."""
 
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import pymc as pm
 
-from dynzoo.plans.panel import add_common, as_panel, template
+from dynzoo.plans.panel import add_common, as_panel, stand_ins, table_of, template
+from dynzoo.systems.names import check_mapping
 
 
 def panel(
@@ -16,7 +18,9 @@ def panel(
     priors: Mapping[str, Any] | None = None,
     separate: Sequence[str] = (),
     pooled: Sequence[str] = (),
-    covariates: Mapping[Any, Any] | None = None,
+    family: str = "normal",
+    noise: str = "normal",
+    covariates: Any = None,
 ) -> pm.Model:
     """The posterior of several series, whose parameters are shared, separate or partly pooled.
 
@@ -35,12 +39,14 @@ def panel(
         or a DataArray with a ``series`` dimension.
     factory
         The model of one series. Give it options with `functools.partial`.
+    family, noise
+        As for `factory`.
     priors
         As for `factory`. That of a pooled parameter is the prior of its centre.
     separate, pooled
         The parameters that are not shared. Each series has its own first state.
     covariates
-        A table for each series, by its name.
+        One table for all series, or a dict with one for each.
 
     Returns
     -------
@@ -57,13 +63,16 @@ def panel(
     ['phi_centre', 'phi_spread', 'phi_offset', 'tau', 'sigma']
     """
     series = as_panel(y)
-    tables = as_panel(covariates) if covariates is not None else {}
+    check_mapping({} if priors is None else priors, "priors")
+    given = {**(getattr(factory, "keywords", {}).get("priors") or {}), **(priors or {})}
+    laws = {k: v for k, v in {"family": family, "noise": noise}.items() if v != "normal"}
 
-    def build(name: str, rows: Any, common: Mapping[str, Any] | None = None) -> pm.Model:
-        options = {"covariates": tables[name]} if name in tables else {}
-        return factory(system, rows, priors={**(priors or {}), **(common or {})}, **options)
+    def build(name: str, rows: Any, own: Mapping[str, Any]) -> pm.Model:
+        return factory(
+            system, rows, priors={**given, **own}, **laws, **table_of(covariates, name, series)
+        )
 
-    example = template(build, series, y)
+    example = template(partial(build, own=stand_ins(given)), series, y)
     with pm.Model.get_context(error_if_none=False) or pm.Model() as model:
         values = add_common(model, example, list(series), separate, pooled, system.state_names)
         for (name, rows), common in zip(series.items(), values, strict=True):

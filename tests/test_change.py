@@ -125,3 +125,15 @@ def test_a_change_in_a_network_of_ten_nodes_is_recovered():
     for name in ("a", "coupling", "coupling_after"):
         assert abs(idata.posterior[name].mean() - truth[name]) < 3 * idata.posterior[name].std()
     assert dz.regimes(model, idata)["change"].sel(time=slice(117, 123)).sum() > 0.95
+
+
+@pytest.mark.slow
+def test_terms_sum_to_the_total_when_some_changes_are_impossible():
+    truth = {"a": 0.05, "tau": 0.4, "tau_after": 1}
+    y = dz.simulate(quadratic, truth | {"change": 8}, n=16, noise="uniform", random_seed=1)["y"]
+    y[5] = np.nan
+    model = change_point(quadratic, y, changes=["tau"], setting="dynamical_noise", noise="uniform")
+    terms = dz.log_likelihood(model, truth, pointwise=True, random_seed=1)
+    assert terms.sum().item() == pytest.approx(
+        dz.log_likelihood(model, truth, random_seed=1), abs=0.05
+    )

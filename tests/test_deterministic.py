@@ -13,7 +13,7 @@ from dynzoo.distribution import find_terms
 from dynzoo.models import berliner, noise_free
 from dynzoo.rounding import find_rounding
 from dynzoo.systems import henon, lorenz63, quadratic
-from zoo import fit, state_draws
+from zoo import fit, log_likelihoods, state_draws
 
 HENON = {"a": 1.4, "b": 0.3, "sigma": 0.05}
 LORENZ = {"prandtl": 10, "rho": 28, "beta": 8 / 3, "sigma": 1}
@@ -61,6 +61,7 @@ def test_each_draw_of_a_chaotic_map_is_an_orbit():
         (henon, None, 100, "shadowing"),
         (henon, {"a": pm.Uniform.dist(0.1, 0.8)}, 100, "direct"),
         (henon, {"u": 0.3, "v": 0.1}, 20, "direct"),
+        (henon, {"u": pm.Normal.dist(0, 10), "v": pm.Normal.dist(0, 10)}, 100, "shadowing"),
         (quadratic, None, 100, "backward"),
         (lorenz63, None, 10, "shadowing"),
         (lorenz63, {"rho": pm.Uniform.dist(2, 10)}, 10, "ode"),
@@ -183,6 +184,41 @@ def test_the_rounding_is_found_however_the_numbers_were_written(rng):
     assert find_rounding(np.array([float(f"{x:.4g}") for x in values])) == pytest.approx(1e-2)
     assert 1e-3 < find_rounding(values.round(3).astype("float32").astype(float)) < 1.01e-3
     assert find_rounding(values) < 1e-8
+    assert find_rounding((values + 273.15).round(2) - 273.15) == pytest.approx(0.01)
+    assert find_rounding(np.round(values * 256) / 256) == pytest.approx(1 / 256)
+    assert find_rounding(values.round(3) / 2.54) == pytest.approx(1e-3 / 2.54)
+    assert find_rounding(np.round(values * 5e5)) == 1
+    assert 1e-6 < find_rounding(values.astype("float32").astype(str).astype(float)) < 1e-5
+
+
+@pytest.mark.parametrize("case", ["early gap", "settled"])
+def test_exact_data_with_little_to_go_by_are_no_misfit(case):
+    a = 1.85 if case == "early gap" else 0.5
+    y = dz.simulate(quadratic, {"a": a}, n=200, random_seed=1)["y"].values[-40:].round(6)
+    y[: 6 * (case == "early gap")] = np.nan
+    idata = fit(noise_free(quadratic, y), chains=2, draws=300)
+    assert not idata.attrs["misfit"]
+    assert abs(idata.posterior["a"] - a).max() < 1e-5
+
+
+@pytest.mark.filterwarnings("ignore::dynzoo.MisfitWarning")
+def test_a_fixed_first_state_under_chaos_is_not_trusted():
+    y = dz.simulate(quadratic, {"a": 1.85, "sigma": 0.1, "x": 0.3}, n=100, random_seed=1)["y"]
+    model = berliner(quadratic, y, priors={"x": 0.3})
+    with pytest.warns(RuntimeWarning, match="float64 cannot follow"):
+        dz.log_likelihood(model, {"a": 1.85, "sigma": 0.1})
+    with pytest.warns(dz.ConvergenceWarning, match="float64 cannot follow"):
+        dz.fit(model, chains=2, draws=300, random_seed=1, progressbar=False)
+
+
+@pytest.mark.slow
+def test_the_sampler_sees_a_flows_orbit_across_gaps():
+    start, times = {"x": 1.5, "v": 2, "z": 22}, 0.05 * np.arange(161)
+    y = dz.simulate(lorenz63, LORENZ | start, times=times, random_seed=1)["y"]
+    for part in (y.where(y["time"] >= 0.5), y[::5]):
+        model, point = berliner(lorenz63, part), np.array([list(LORENZ.values())])
+        steering, tight = (log_likelihoods(model, list(LORENZ), point, a)[0] for a in (0, 2))
+        assert steering == pytest.approx(tight, abs=0.3)
 
 
 def test_noisy_data_taken_as_exact_are_a_misfit():

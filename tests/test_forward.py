@@ -294,3 +294,22 @@ def test_an_unseen_state_under_noise_on_a_ball(rng):
 def test_what_cannot_be_modelled_is_refused(call, message):
     with pytest.raises(ValueError, match=message):
         call()
+
+
+@pytest.mark.slow
+def test_exact_states_under_lognormal_noise():
+    system = dz.Map(
+        lambda x, a: x**a,
+        states={"x": pm.LogNormal.dist(0, 1)},
+        params={"a": pm.Uniform.dist(0, 1)},
+    )
+    matrices = {"transition": 0.6, "observation": 1, "state_cov": 0.09, "observation_cov": 0}
+    for y, method in (
+        ([2, 1.5, 0.9], "auto"),
+        ([2, np.nan, 0.9, 3], "auto"),
+        ([2, np.nan, 0.9], "particle"),
+    ):
+        expected = dense_gaussian(matrices, 0, 1, np.log(y))[0] - np.nansum(np.log(y))
+        model = dynamical_noise(system, y, noise="lognormal", method=method)
+        found = dz.log_likelihood(model, {"a": 0.6, "tau": 0.3}, random_seed=1)
+        assert found == pytest.approx(expected, abs=0.05 if method == "particle" else 1e-4)

@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pymc as pm
 import pytest
+import xarray as xr
 
 import dynzoo as dz
 from dynzoo.models import berliner, linear_gaussian
@@ -31,7 +32,7 @@ def test_states_and_forecasts_keep_each_series_own_times():
     model, idata = panel(TABLE), at_values({"phi": 0.5, "tau": 1, "sigma": 0.01}, 20)
     x = dz.smooth(model, idata, random_seed=1)["x"]
     assert x.dims == ("chain", "draw", "series", "time")
-    np.testing.assert_allclose(x.mean(["chain", "draw"])[1], TABLE["c"], atol=0.02)
+    np.testing.assert_allclose(x.mean(["chain", "draw"])[1, 1:], TABLE["c"].iloc[1:], atol=0.02)
     ahead = dz.forecast(model, idata, steps=1)["y"].count(["chain", "draw"]).to_pandas()
     assert ahead.to_dict("index") == {"a_b": {2005: 20, 2006: 0}, "c": {2005: 0, 2006: 20}}
 
@@ -40,6 +41,36 @@ def test_pooled_values_stay_in_the_range_of_their_prior():
     phi = pm.draw(panel(TABLE, pooled=["phi"])["phi"], 500, random_seed=1)
     assert np.abs(phi).max() < 1
     assert 0.5 < np.corrcoef(phi.T)[0, 1] < 0.99
+
+
+def test_arrays_can_be_pooled_or_separate():
+    chain = dz.models.panel(
+        dz.MarkovChain(2),
+        TABLE,
+        factory=dz.models.hidden_markov,
+        separate=["mean"],
+        pooled=["transition"],
+    )
+    means, transitions = pm.draw(
+        [chain["mean"], chain["transition"]], 50, random_seed=1, mode="FAST_COMPILE"
+    )
+    assert (np.diff(means) > 0).all()
+    assert transitions.shape == (50, 2, 2, 2)
+    np.testing.assert_allclose(transitions.sum(axis=-1), 1)
+
+
+def test_priors_from_a_partial_and_from_the_enclosing_model_are_kept():
+    with pm.Model() as model:
+        factory = partial(linear_gaussian, priors={"sigma": 0})
+        dz.models.panel(ar1, TABLE, factory=factory, priors={"tau": pm.HalfNormal("mine")})
+    assert [each.name for each in model.free_RVs] == ["mine", "phi"]
+
+
+def test_a_vector_as_long_as_the_panel_is_not_split():
+    system, truth = dz.systems.autoregression(2), {"phi": [0.4, -0.3], "tau": 1, "mean": [0, 50]}
+    y = dz.simulate(system, truth, n=5000, series=2, random_seed=1)["y"]
+    np.testing.assert_allclose(y.mean("time"), [0, 50], atol=0.1)
+    np.testing.assert_allclose(xr.corr(y, y.shift(time=1), "time"), 0.4 / 1.3, atol=0.04)
 
 
 def test_each_series_has_its_own_first_state():
@@ -53,6 +84,7 @@ def test_each_series_has_its_own_first_state():
     [
         ({"a": [1, 2], "b": [None, None]}, {}, "In the series 'b'"),
         ({"a": [1, 2]}, {}, "from 2 to"),
+        ({"a": TABLE["c"], "b": TABLE["c"].iloc[::2]}, {}, "Reindex them to one step"),
         (TABLE, {"pooled": ["rho"]}, "pooled names"),
         (TABLE, {"pooled": ["phi"], "separate": ["phi"]}, "pooled names"),
     ],

@@ -142,6 +142,15 @@ def test_parameters_seen_only_through_their_product_do_not_concentrate(here):
 
 
 @pytest.mark.slow
+def test_gaussian_dynamical_noise_has_rate_one_half(here):
+    truth, options = {"a": 1.7, "tau": 0.01}, {"sizes": [100, 3000], "replicates": 4} | QUIET
+    study = dz.concentration(
+        dz.models.dynamical_noise, dz.systems.quadratic, truth, executor=here, **options
+    )
+    np.testing.assert_allclose(study["rate"], 0.5, atol=0.06)
+
+
+@pytest.mark.slow
 def test_uniform_dynamical_noise_has_rate_one(here):
     study = dz.concentration(
         dz.models.dynamical_noise,

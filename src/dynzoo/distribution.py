@@ -21,6 +21,11 @@ from dynzoo.graphs import value_of
 from dynzoo.jit import Array, digest, source_digest
 from dynzoo.series import Series
 
+UNRESOLVED = (
+    "the orbit from a given first state is so chaotic that float64 cannot follow it; give the first "
+    'state a prior of its own, and leave method="auto"'
+)
+
 
 class KernelOp(Op):
     """An operation: `(theta, y, inputs, table, accuracy, seed, room) -> (value, out)`."""
@@ -209,6 +214,16 @@ class Term:
     def label(self) -> str:
         """The name of its submodel."""
         return self.variable.name.rpartition("::")[0]
+
+    def is_resolved(self, thetas: Array) -> bool:
+        """Whether the last digits of theta leave the likelihood alone. Under chaos they may not."""
+        if not self.filter.method.rugged:
+            return True
+        values, nudged = (
+            self.filter.run("likelihood", thetas * k, self.data)[0] for k in (1, 1 + 1e-15)
+        )
+        with np.errstate(invalid="ignore"):
+            return bool(np.mean(np.abs(nudged - values) > 0.05 + 1e-9 * np.abs(values)) < 0.5)
 
     def extended(self, inputs: Array) -> "Term":
         """This series with further rows that have no data."""

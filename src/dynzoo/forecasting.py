@@ -13,6 +13,7 @@ from dynzoo.filters.contract import MAX_SEED
 from dynzoo.filters.generation import LOOK_AHEAD
 from dynzoo.jit import Array
 from dynzoo.likelihood import columns_of, filtered_terms, thetas_at, times_of
+from dynzoo.plans.panel import table_of
 from dynzoo.results import accuracy_of, flat_values, for_each_series, posterior_of
 from dynzoo.series import as_inputs, check_rows
 from dynzoo.smoothing import as_states, batches, check_size, draw_states
@@ -40,8 +41,8 @@ def forecast(
     times
         For a flow, the rising times to forecast, in place of `steps`.
     covariates
-        A table with a row for each new time, if the system takes any. For several series, a dict
-        of those by name.
+        A table with a row for each new time, if the system takes any. Several series may
+        each have their own, in a dict by name.
     random_seed
         An integer or a NumPy Generator.
 
@@ -62,15 +63,15 @@ def forecast(
     terms, posterior = filtered_terms(model), posterior_of(model, idata)
     (values, count), rng = flat_values(model, idata), np.random.default_rng(random_seed)
 
+    labels = dict.fromkeys(term.label for term in terms)
+
     def of_series(term: Term) -> xr.Dataset:
         system, past = term.filter.system, times_of(model, term)
         term.filter.kernel("draw")
         new = _new_times(system, past, steps, times)
         columns, size = columns_of(model, term), len(system.state_names)
         check_size(count, len(new) * len(terms) * (len(columns) + size))
-        table = (
-            covariates.get(term.label) if len(terms) > 1 and covariates is not None else covariates
-        )
+        table = table_of(covariates, term.label, labels).get("covariates")
         longer = term.extended(_new_inputs(term, past, new, table))
         rows = len(longer.data[0]) - len(past)
         states = draw_states(model, longer, values, count, rows, accuracy_of(idata), rng)

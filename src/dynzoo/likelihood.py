@@ -13,7 +13,7 @@ from pytensor.graph.traversal import ancestors
 
 from dynzoo import graphs
 from dynzoo.arguments import Seed, check_count
-from dynzoo.distribution import Term, find_terms
+from dynzoo.distribution import UNRESOLVED, Term, find_terms
 from dynzoo.filters.contract import MAX_ACCURACY, MAX_SEED
 from dynzoo.jit import Array
 from dynzoo.results import flat_values, for_each_series
@@ -134,6 +134,10 @@ def _theta_function(theta: Any, free: tuple[Any, ...]) -> tuple[list[Any], Calla
 def _converged(term: Term, theta: Array, particles: int, seed: int) -> tuple[float, int]:
     """A term's log-likelihood, and the accuracy that it took."""
     before = change = np.nan
+    if not term.is_resolved(theta):
+        warnings.warn(
+            f"The log-likelihood means nothing: {UNRESOLVED}.", RuntimeWarning, stacklevel=4
+        )
     method, rows = term.filter.method, len(term.data[0])
     # One value may cost what some hundreds do in a sampler.
     levels = [a for a in range(MAX_ACCURACY + 1) if a < 3 or rows * 6**a < 20 * method.affordable]

@@ -12,7 +12,7 @@ from dynzoo.arguments import Seed, check_choice, check_count
 from dynzoo.filters.contract import MAX_SEED
 from dynzoo.filters.families import FAMILIES
 from dynzoo.jit import Array
-from dynzoo.plans.change import changing_names, simulate_change
+from dynzoo.plans.change import AFTER, changing_names, simulate_change
 from dynzoo.plans.linear import simulate_linear
 from dynzoo.plans.markov import simulate_markov
 from dynzoo.plans.nonlinear import simulate_nonlinear
@@ -62,8 +62,8 @@ def simulate(
     covariates
         A table with `n` rows and a column for each covariate of the system.
     series
-        The number of series, for a panel. A value whose first axis is that long has an entry for
-        each.
+        The number of series, for a panel. A value with a further first axis that long has an entry
+        for each.
     random_seed
         An integer or a NumPy Generator.
 
@@ -119,12 +119,26 @@ def simulate(
     if series is None:
         return one_series(params)
     labels = pd.RangeIndex(check_count(series, "series"), name="series")
-    each = [one_series({k: _of_series(v, i, series) for k, v in params.items()}) for i in labels]
+    each = [
+        one_series({k: _of_series(system, family, k, v, i, series) for k, v in params.items()})
+        for i in labels
+    ]
     return xr.concat(each, labels).transpose("time", ...)
 
 
-def _of_series(value: Any, index: int, count: int) -> Any:
-    return value[index] if np.shape(value)[:1] == (count,) else value
+def _of_series(system: Any, family: str, name: str, value: Any, index: int, count: int) -> Any:
+    """A value that already has its parameter's shape belongs to every series."""
+    name = name.removesuffix(AFTER)
+    if isinstance(system, MarkovChain):
+        own = tuple(system.axes(FAMILIES[family].parameters).get(name, {}).values())
+    elif isinstance(system, Simulator):
+        own = system.shapes.get(name, ())
+    elif isinstance(system, Linear):
+        own = system.symbols[name].type.shape if name in system.symbols else ()
+    else:
+        sizes = {FAMILIES[family].parameters[0]: system.columns, "tau": system.states}
+        own = (len(sizes[name]),) if name in sizes else ()
+    return value[index] if np.shape(value)[:1] == (count,) and np.shape(value) != own else value
 
 
 def _run(

@@ -121,8 +121,9 @@ def draw_states(
             list(threads.map(fill, group, thetas))
     if failed.mean() > TOLERATED:
         raise ValueError(
-            f"The states cannot be drawn for {failed.sum()} of the {count} draws. The fit "
-            "is of another model, or the data have no orbit or do not determine a diffuse state."
+            f"The states cannot be drawn for {failed.sum()} of the {count} draws. Either no "
+            "orbit explains the data, as in a fit that is marked as a misfit; or the data do not "
+            "determine a diffuse state; or the fit is of another model."
         )
     if failed.any():
         states[failed] = np.nan

@@ -11,7 +11,16 @@ import numpy as np
 from numba.np.unsafe.ndarray import to_fixed_tuple
 
 from dynzoo.filters.belief import MEAN, SQUARE, add_outer, cholesky, cov_at
-from dynzoo.filters.dynamics import COLUMNS, STATES, STRAIGHT, Row, observe, shape_of, spread_index
+from dynzoo.filters.dynamics import (
+    COLUMNS,
+    LOGGED,
+    STATES,
+    STRAIGHT,
+    Row,
+    observe,
+    shape_of,
+    spread_index,
+)
 from dynzoo.filters.families import HALF_LOG_TWO_PI, HALF_WIDTH
 from dynzoo.filters.observation import (
     BOUNDED,
@@ -158,12 +167,15 @@ def assimilate(belief: Array, row: Row, column: int, blame: Array) -> tuple[floa
         axis[i] *= inverse
     if GAUSSIAN and STRAIGHT:
         update = normal_update(y[column] - values[column], sd, spread, abs(y[column]))
+    elif GAUSSIAN and LOGGED and spread == 0.0:  # the state itself, whose logarithm is Gaussian
+        update = normal_update(math.log(y[column] / values[column]), sd / values[column], 0.0, 1.0)
+        update = (update[0] - math.log(y[column]) * (sd > 0.0), *update[1:])
     elif BOUNDED:
         update = uniform_update(y[column] - values[column], sd, HALF_WIDTH * spread)
     else:
         update = smooth_update(belief[MEAN:], axis, row, column)
     value, shift, shrink, error = update
-    if len(blame) and not (GAUSSIAN and STRAIGHT):
+    if len(blame) and not (GAUSSIAN and (STRAIGHT or spread == 0.0)):
         bend = 0.0
         if not STRAIGHT and (STATES > 1 or BOUNDED or sd < 0.1 * spread):
             noise = 1.0 / family_curvature(y[column], values[column], spread, shape_of(theta))

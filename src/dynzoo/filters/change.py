@@ -17,7 +17,7 @@ from dynzoo.filters import kalman, mixture, transitions
 from dynzoo.filters.contract import Method
 from dynzoo.filters.linear_system import block_size, leads_on
 from dynzoo.filters.moments import unscented
-from dynzoo.filters.observation import rows_in_use
+from dynzoo.filters.observation import any_observed, rows_in_use
 from dynzoo.filters.transitions import add_steps
 from dynzoo.filters.transitions import terms as step_terms
 from dynzoo.jit import Array, allocating, blank, inline, routine
@@ -32,7 +32,7 @@ inner_replicate, inner_ranks = blank("inner_replicate"), blank("inner_ranks")
 # (theta, y, inputs, table, accuracy, seed, gradient) -> log p(y, change) for each candidate
 weigh = blank("weigh")
 
-DEPTH = 14.0  # nats below the best at which a screened candidate is left as it is, for each level
+DEPTH = 14.0  # nats below the best at which a screened candidate is dropped, for each level
 
 
 @inline
@@ -98,7 +98,9 @@ def by_passes(
     for i in range(len(logs)):
         if i >= distinct:
             logs[i] = logs[i - 1]
-        elif not (SCREEN_ONLY or logs[i] < best - DEPTH * (1 + accuracy)):
+        elif not SCREEN_ONLY and logs[i] < best - DEPTH * (1 + accuracy):
+            logs[i] = -math.inf
+        elif not SCREEN_ONLY:
             inner = compose(theta, table, first + i)
             logs[i] = inner_likelihood(inner, y, inputs, table, accuracy, seed, none)
     total = log_sum(logs)
@@ -122,8 +124,9 @@ def by_steps(
     (first, last), size, seen = candidates(theta), len(theta) // 2 - 1, y[: rows_in_use(y)]
     rows, none = max(len(y), last + 1), gradient[:0]
     before, after, logs = np.zeros(rows + 1), np.zeros(rows + 1), np.empty(last + 1 - first)
-    step_terms(theta[:size], seen, inputs, table, accuracy, seed, before)
-    add_steps(theta[size : 2 * size], seen, inputs, accuracy, after, none, none)
+    old = step_terms(theta[:size], seen, inputs, table, accuracy, seed, before)
+    new = add_steps(theta[size : 2 * size], seen, inputs, accuracy, after, none, none)
+    before[0] += math.nan if math.isnan(old) or math.isnan(new) else 0.0
     for k in range(1, rows):
         before[k] += before[k - 1]
         after[rows - k] += after[rows + 1 - k]
@@ -163,7 +166,11 @@ def terms(
     prefixes, pair = np.full(len(y), -math.inf), np.empty(2)
     for change in range(first, last + 1):
         own, total = np.zeros(len(y)), -math.log(last + 1 - first)
-        inner_terms(compose(theta, table, change), y, inputs, table, accuracy, seed, own)
+        # A filter stops at the row that it finds impossible. A linear one adds to its terms.
+        for k in range(0 if LINEAR else len(y)):
+            own[k] = -math.inf if any_observed(y[k]) else 0.0
+        value = inner_terms(compose(theta, table, change), y, inputs, table, accuracy, seed, own)
+        total = total if value > -math.inf or not LINEAR else value
         for k in range(len(y)):
             total += own[k]
             pair[0], pair[1] = prefixes[k], total

@@ -21,6 +21,7 @@ INPUTS = blank("INPUTS")
 SHAPES = blank("SHAPES")  # of the observation family: 0 or 1
 THETA = blank("THETA")
 FLOW = blank("FLOW")
+LOGGED = blank("LOGGED")  # whether the kernels' states are logarithms, for lognormal noise
 STRAIGHT = blank("STRAIGHT")  # whether `observe` is linear in the state
 VARIES = blank("VARIES")  # whether the step depends on the time or on covariates
 

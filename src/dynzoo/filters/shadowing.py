@@ -11,14 +11,14 @@ from dataclasses import replace
 
 import numpy as np
 
-from dynzoo.filters.dynamics import STATES, tau_index
+from dynzoo.filters.dynamics import COLUMNS, STATES, tau_index
 from dynzoo.filters.laplace import climb
 from dynzoo.filters.mixture import MIXTURE, draw_path
 from dynzoo.filters.mixture import terms as mixture_terms
 from dynzoo.filters.mixture_pass import forward, tolerances
 from dynzoo.filters.moments import follow
 from dynzoo.filters.motion import TOLERANCE
-from dynzoo.filters.observation import solver_tolerance
+from dynzoo.filters.observation import log_peaks, solver_tolerance
 from dynzoo.filters.passes import likelihood, terms
 from dynzoo.jit import Array, allocating, routine
 
@@ -26,7 +26,10 @@ SHORT = 20  # rows up to which the first state is too loose for Laplace, and the
 ITERATIONS, SETTLED = 12, 1e-4  # at accuracy 0
 LONG, SLACK = 200, 0.02  # beyond these rows, a path is found with this share of a move as noise
 SAME_ORBIT = 0.1  # in the filter's standard deviations
-NO_ORBIT = 10.0  # nats off the filter's value if none is found, so that a sampler can still climb
+POOR = 3.0  # nats lost for each value, beyond which an orbit may be the wrong one
+# If none is found, the filter's value less this lets a sampler still climb. It grows with the
+# accuracy, so that draws which rest on it fail their check.
+NO_ORBIT = 10.0
 
 
 @routine
@@ -72,26 +75,30 @@ def one_pass(
     gradient: Array,
     orbit: Array,
 ) -> tuple[float, float]:
-    """Start from the unscented filter's path and, from accuracy 1 on, from draws of the mixture."""
+    """Start from the unscented filter's path, then from the mixture's: at accuracy 0, if need be."""
     if len(y) <= SHORT and accuracy > 0:
         return mixture_terms(theta, y, inputs, table, accuracy, 0, orbit[:0]), 0.0
-    draws, count, total = 2 * accuracy, 0, -math.inf
+    draws, count, total = max(2 * accuracy, 1), 0, -math.inf
     paths, spreads = np.empty((1 + draws, len(y) * STATES)), np.empty((len(y), STATES))
     tol, starts = tolerances(theta, y, 0), np.zeros(len(y) + 1, dtype=np.int64)
     rough, history = track(theta, y, inputs, table, paths[0]), paths[:0]
-    if draws:
-        np.random.seed(0)
-        rough, history = forward(theta, y, inputs, table, tol, orbit[:0], starts, spreads)
     tolerance = solver_tolerance(theta, y, TOLERANCE * min(LONG / len(y), 1.0), accuracy)
-    for attempt in range((1 + draws) * (rough > -math.inf)):
+    limit, settled = ITERATIONS * (1 + accuracy), SETTLED * 0.03**accuracy
+    for attempt in range(1 + draws):
         path = paths[count]
+        if attempt == 1:
+            if accuracy == 0 and count and total > log_peaks(theta, y) - POOR * len(y) * COLUMNS:
+                break
+            np.random.seed(0)
+            rough, history = forward(theta, y, inputs, table, tol, orbit[:0], starts, spreads)
+        if not rough > -math.inf:
+            continue
         if attempt:
             draw_path(theta, inputs, tol, history, starts, spreads, path)
-        limit, settled = ITERATIONS * (1 + accuracy), SETTLED * 0.03**accuracy
         value, converged = climb(theta, y, inputs, table, tolerance, limit, settled, path)
         if converged and not is_among(path, paths[:count], spreads):
             total, count = np.logaddexp(total, value), count + 1
-    return (total if count else rough - NO_ORBIT), 0.0
+    return (total if count else rough - NO_ORBIT * (1 + accuracy)), 0.0
 
 
 OF_MAPS = replace(MIXTURE, name="shadowing", deterministic=True)

@@ -9,6 +9,7 @@ from dynzoo.filters.assimilation import GAUSSIAN
 from dynzoo.filters.contract import Method
 from dynzoo.filters.dynamics import (
     COLUMNS,
+    LOGGED,
     PARAMS,
     STATES,
     Leg,
@@ -20,7 +21,7 @@ from dynzoo.filters.dynamics import (
     step_by_params,
     tau_index,
 )
-from dynzoo.filters.first_state import first_density
+from dynzoo.filters.first_state import first_density, is_given
 from dynzoo.filters.generation import continue_states, replicate, simulate
 from dynzoo.filters.motion import (
     BALL,
@@ -45,12 +46,21 @@ def is_exact(row: Row) -> bool:
 @inline
 def shown_states(row: Row, values: Array, shown: Array) -> None:
     """Put a row's values in the order of the states. Each column must be one state."""
-    loadings = observe(to_fixed_tuple(values, STATES), row[0], row[1])
+    loadings = observe(to_fixed_tuple(stack_zeros(STATES), STATES), row[0], row[1])
     for i in range(STATES):
         shown[i] = 0.0
         for column in range(COLUMNS):
             if loadings[COLUMNS + column * STATES + i] and not math.isnan(row[2][column]):
-                values[i], shown[i] = row[2][column], 1.0
+                values[i], shown[i] = math.log(row[2][column]) if LOGGED else row[2][column], 1.0
+
+
+@inline
+def log_stretch(values: Array, shown: Array) -> float:
+    """What turns a density of the kernels' states into one of the data."""
+    total = 0.0
+    for i in range(STATES * LOGGED):
+        total -= values[i] * shown[i]
+    return total
 
 
 @routine
@@ -58,7 +68,8 @@ def first_row_density(row: Row, table: Array) -> float:
     values, shown, total = stack_zeros(STATES), stack_zeros(STATES), 0.0
     shown_states(row, values, shown)
     for i in range(STATES):
-        total += first_density(row[0], table, i, values[i]) if shown[i] else 0.0
+        if shown[i] and not is_given(table, i):
+            total += first_density(row[0], table, i, values[i]) - values[i] * LOGGED
     return total
 
 
@@ -78,7 +89,7 @@ def pin(cloud: Array, leg: Leg, row: Row, is_first: bool, weights: Array) -> Non
                 squares, hidden = squares + residuals[i] ** 2, hidden + 1
         if is_first:
             continue
-        weights[j] = noise_density(residuals, leg, shown)
+        weights[j] = noise_density(residuals, leg, shown) + log_stretch(values, shown)
         weights[j] = weights[j] if weights[j] > -math.inf else -math.inf
         # A slice of a ball is a smaller ball.
         stretch = np.random.random() ** (1.0 / max(hidden, 1)) * math.sqrt(room / squares)
@@ -114,7 +125,7 @@ def add_steps(
         shown_states(read_row(theta, y, inputs, k), state, shown)
         for i in range(STATES):
             residuals[i] = state[i] - work[SOLUTION, i]
-        term = noise_density(residuals, leg, shown)
+        term = noise_density(residuals, leg, shown) + log_stretch(state, shown)
         term = term if term > -math.inf else -math.inf
         total += term
         if len(terms):

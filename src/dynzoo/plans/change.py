@@ -155,6 +155,8 @@ def simulate_change(
             FIRST_CHANGE,
         )
     )
+    if row >= rows:
+        raise ValueError(f"change is a row's number from 0, and must be below {rows}, not {row:g}.")
     changing = changing_names(values, system)
     (filter, before, table), (_, after, _) = (
         prepare(each, changing) for each in split_values(values, system)

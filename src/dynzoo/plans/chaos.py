@@ -12,9 +12,10 @@ from dynzoo.priors.forms import add_priors
 from dynzoo.systems import Flow
 
 DRAWS, FEWEST = 64, 2
-# Over SPANS times the data's span, a nudge must grow 1e5 times: by about 3 nats over one span. An
-# oscillation's phase drifts far less.
-SPANS, NUDGE, APART = 4, 1e-7, 1e-2
+FEWEST_BOUNDED = 24  # if fewer orbits stay finite, they say too little
+# Over SPANS times the data's span, a nudge must grow to a share of the orbit's range: by about 3 nats
+# over one span. An oscillation's phase drifts far less.
+SPANS, NUDGE, APART, GROWN = 4, 1e-7, 1e-2, 1e-4
 MAX_ROWS, FLOW_ROWS = 4000, 200
 
 
@@ -47,6 +48,7 @@ def may_be_chaotic(plan: NonlinearPlan) -> bool:
         accuracy=0,
     )
     first, second = out.reshape(2, DRAWS, len(longer), -1)[..., columns:]
-    with np.errstate(all="ignore"):
-        apart = np.abs(first - second).max(axis=1) > APART * np.abs(first).max(axis=1)
-    return bool(apart.any(axis=1).sum() >= FEWEST)
+    kept = np.isfinite(first + second).all(axis=(1, 2))
+    first, gaps = first[kept], np.abs(first[kept] - second[kept]).max(axis=1)
+    apart = (gaps > APART * np.ptp(first, axis=1)) & (gaps > GROWN * np.abs(first).max(axis=1))
+    return bool(apart.any(axis=1).sum() >= FEWEST or kept.sum() < FEWEST_BOUNDED)

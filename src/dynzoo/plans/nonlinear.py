@@ -130,13 +130,14 @@ def plan_exact(
     system: Map | Flow, y: Any, priors: Mapping[str, Any] | None, noise: str, covariates: Any
 ) -> NonlinearPlan:
     """The plan of dynamical noise on states that are seen as they are."""
-    check_choice(noise, "noise", ["normal", "uniform"])
     plan = plan_nonlinear(system, y, priors, "normal", covariates, True, noise, False)
     if None in system.columns or len(set(system.columns)) < len(system.columns):
         raise ValueError(
             "Without observation noise, observe must return states themselves, each at most once. "
             "Use dynzoo.models.meyer_christensen with a small sigma."
         )
+    if noise == "lognormal":
+        check_support(plan.series, "positive", noise)
     tau = plan.priors["tau"]
     for name, value in zip(system.columns, plan.series.values[0], strict=True):
         prior, index = plan.priors[str(name)], system.state_names.index(str(name))

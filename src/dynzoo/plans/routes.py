@@ -60,7 +60,7 @@ def without_dynamical_noise(plan: NonlinearPlan, method: str) -> Method:
     if method in ("auto", "backward") and interval:
         return BACKWARD
     if method == "shadowing" or (method == "auto" and unknown and may_be_chaotic(plan)):
-        return OF_FLOWS if isinstance(system, Flow) else OF_MAPS
+        return OF_FLOWS if isinstance(system, Flow) and not plan.family.bounded else OF_MAPS
     return ODE if isinstance(system, Flow) else DIRECT
 
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from arviz_stats.base import array_stats
 
+from dynzoo.distribution import UNRESOLVED, Term
 from dynzoo.jit import Array
 from dynzoo.sampling.posterior import Posterior, Sample
 
@@ -13,6 +14,7 @@ R_HAT_LIMIT = 1.01
 ESS_PER_CHAIN = 100
 UNDEFINED_SHARE = 0.02  # a few wild proposals say nothing of where the posterior lies
 LOST_BASE, LOST_PER_UNKNOWN = 10.0, 2.0  # nats; chance gives about a half for each unknown
+LAST_DIGITS = 2e-15
 EVIDENCE_SPREAD = 1.0  # nats between chains, beyond which they have found different things
 
 
@@ -48,6 +50,9 @@ def judge(sample: Sample) -> Verdict:
         problems.append(f"the chains disagree (R-hat {r_hat:.3f})")
     if not ess >= needed:
         problems.append(f"there are too few effective draws ({ess:.0f})")
+    flat = sample.positions.reshape(-1, sample.positions.shape[2])
+    if np.any(flat.std(axis=0) <= LAST_DIGITS * np.abs(flat).max(axis=0)):
+        problems.append("the draws of an unknown differ only in their last digits")
     if divergences:
         problems.append(f"{divergences} draws diverged")
     if (spread := np.ptp(sample.stats.get("log_marginal_likelihood", 0.0))) > EVIDENCE_SPREAD:
@@ -70,6 +75,9 @@ def lost_orbit(
     agree on a calm orbit with wide noise, and pass every other check.
     """
     positions = sample.positions[0, :: max(sample.positions.shape[1] // 20, 1)]
+    thetas = posterior.parts(positions)[2] if posterior.rugged else []
+    if not all(map(Term.is_resolved, posterior.terms, thetas)):
+        return [UNRESOLVED]
     for rows, peak in peaks:
         density = posterior.density(0, np.zeros(posterior.size), np.empty((0, 0)), rows)
         gap = peak - np.median([density(position)[0] for position in positions])

@@ -79,7 +79,11 @@ def correct(coarse: Rung, fine: Rung, sample: Sample, rng: np.random.Generator) 
 def noise_of(rung: Rung, sample: Sample, rng: np.random.Generator) -> float:
     """The standard deviation of a Monte Carlo log-likelihood among these draws."""
     changes = _changes(rung, rung, _probes(sample, rng)[:NOISE_PROBES], rng)
-    return _size(changes) / np.sqrt(2) if np.isfinite(changes).all() else np.inf
+    # Under bounded noise some draws are impossible both times. One that is so only once is noisy.
+    possible = changes[~np.isnan(changes)]
+    if not len(possible) or np.isinf(possible).mean() > 0.2:
+        return np.inf
+    return _size(possible[np.isfinite(possible)]) / np.sqrt(2)
 
 
 def _trend(probes: Array, changes: Array, positions: Array) -> Array | None:

@@ -23,7 +23,10 @@ def find_misfit(
 ) -> str:
     """Why no orbit explains some series, or nothing if one does."""
     if sample.widening > 1:
-        return f"the noise had to be made {sample.widening:.3g} times as wide for any orbit to fit"
+        return (
+            f"the noise had to be made {sample.widening:.3g} times as wide for any orbit to fit "
+            "(if that is the data's true precision, give it as sigma or as rounding=)"
+        )
     if not any(term.filter.method.deterministic for term in posterior.terms):
         return ""
     positions = rng.permutation(sample.positions.reshape(-1, posterior.size))[:100]

@@ -58,8 +58,7 @@ def run_smc(
     )
     # Narrowed on too few rows, the posterior would be a thin and curved sheet.
     fewest = 2 * posterior.size + 4 if start > 1 else FIRST_ROWS
-    halvings = max(int(np.log2(max(posterior.rows, 1) / fewest)), 0)
-    stages = [max(posterior.rows, 1) >> k for k in range(halvings, -1, -1)]
+    stages = _stages(posterior, fewest)
     widening = 1.0
 
     def grow(chain: int, stream: np.random.Generator) -> Population:
@@ -100,6 +99,20 @@ def run_smc(
         if not verdict.problems or verdict.r_hat > NEAR_MISS or sample.exhausted:
             break
     return sample
+
+
+def _stages(posterior: Posterior, fewest: int) -> list[int]:
+    """The rows up to which each stage goes. It has twice as many with data as the one before."""
+    seen = [
+        np.flatnonzero(~np.isnan(term.data[0][: posterior.rows]).all(axis=1))
+        for term in posterior.terms
+    ]
+    ends = 1 + np.unique(np.concatenate([np.empty(0, int), *seen]))
+    halvings = max(int(np.log2(max(len(ends), 1) / fewest)), 0)
+    return [
+        *(int(ends[(len(ends) >> k) - 1]) for k in range(halvings, 0, -1)),
+        max(posterior.rows, 1),
+    ]
 
 
 def _insist(

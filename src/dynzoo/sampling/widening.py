@@ -19,14 +19,14 @@ def _spreads(term: Term) -> slice:
 
 
 def widest(terms: list[Term], thetas: list[Array]) -> float:
-    """The factor that makes the noise as wide as the data, given some prior draws of theta."""
+    """The factor that makes the noise as large as the data, given some prior draws of theta."""
     factors = [1.0]
     for term, theta in zip(terms, thetas, strict=True):
         spreads, y = theta[:, _spreads(term)], term.data[0]
         if spreads.size and np.ptp(spreads, axis=0).any():
             return 1.0
         if spreads.size:
-            factors.append(np.nanmax(np.abs(y - np.nanmean(y)) / spreads[0]))
+            factors.append(np.nanmax(np.abs(y) / spreads[0]))
     return float(max(factors))
 
 

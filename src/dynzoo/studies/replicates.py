@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from dynzoo.plans.located import LOCATION_ATTRIBUTE
 from dynzoo.series import SCALE_ATTRIBUTE, data_scale
 from dynzoo.studies.design import Design, first_states
 from dynzoo.systems.nonlinear import NOISES
@@ -67,10 +68,13 @@ def _as_array(y: Any) -> xr.DataArray:
 
 
 def _with_scale(y: xr.DataArray) -> xr.DataArray:
-    """Fix the scale that default priors follow, so that they are the same at every size."""
+    """Fix the scale and the location that default priors follow, so that they are the same at every size."""
     if SCALE_ATTRIBUTE in y.attrs:
         return y
     pooled = [dim for dim in ("series", "time") if dim in y.dims]
     values = y.transpose(*pooled, ...).to_numpy().astype(float)
     rows = int(np.prod(values.shape[: len(pooled)]))
-    return y.assign_attrs({SCALE_ATTRIBUTE: data_scale(values.reshape(rows, -1))})
+    table = values.reshape(rows, -1)
+    return y.assign_attrs(
+        {SCALE_ATTRIBUTE: data_scale(table), LOCATION_ATTRIBUTE: np.nanmean(table, axis=0)}
+    )

@@ -159,6 +159,7 @@ class Nonlinear:
             "SENSITIVE": len(states) * (1 + len(params) + len(states)),
             "VARIES": not set(ancestors(self.dynamics)).isdisjoint(inputs),
             "FLOW": self.role == "rhs",
+            "LOGGED": self.noise == "lognormal",
             "BALL": self.noise == "uniform",
             "STRAIGHT": is_linear(observed, states),
             "SQUARE": size**2,
