@@ -14,7 +14,7 @@ from dynzoo.likelihood import columns_of, filtered_terms, thetas_at
 from dynzoo.results import flat_values, posterior_of
 from dynzoo.systems import Linear
 
-WORK = 100_000_000  # rows times states times draws: some seconds of a Kalman filter
+WORK = 400_000_000  # rows times states times draws: some seconds of a Kalman filter
 FEWEST_DRAWS = 40  # that still place a 90% interval
 REPLICATED_ROWS = 3000
 
