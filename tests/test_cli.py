@@ -335,7 +335,12 @@ def test_a_study_runs_on_a_scheduler_and_resumes(run):
         "--replicates 3 --store kept --out a"
     )
     local = distributed.LocalCluster(
-        1, threads_per_worker=1, host="127.0.0.1", dashboard_address=None, processes=False
+        1,
+        threads_per_worker=1,
+        host="127.0.0.1",
+        protocol="tcp://",
+        dashboard_address=None,
+        processes=False,
     )
     with local:
         answer = run(f"{line} --seed 1 --scheduler {local.scheduler_address}")

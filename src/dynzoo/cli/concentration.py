@@ -11,7 +11,7 @@ from rich.console import Console
 from dynzoo.cli import folders
 from dynzoo.cli.answers import DONE, UNTRUSTED, Answer
 from dynzoo.cli.catalogue import find_system, make_prior, settings_for
-from dynzoo.cli.data import covariates_of, read_data, series_of
+from dynzoo.cli.data import covariate_columns, covariates_of, read_data, series_of
 from dynzoo.cli.expressions import parse_value
 from dynzoo.cli.recipes import factory_options, make_factory
 from dynzoo.reports.studies import print_summary, write_report
@@ -28,7 +28,7 @@ def run(options: Namespace) -> Answer:
     settings = options.setting or settings_for(system)[:1]
     factories = {each: make_factory(system, each, given) for each in settings}
     data = read_data(options, system) if options.file else None
-    if data is None and getattr(system, "covariates", ()):
+    if data is None and covariate_columns(system, {}):
         raise ValueError("A system with covariates needs them from a file. Give --data FILE.")
     priors = {name: make_prior(name, text) for name, text in options.prior.items()}
     with nullcontext() if options.scheduler is None else connect(options.scheduler) as executor:

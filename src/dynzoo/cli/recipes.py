@@ -102,7 +102,7 @@ def make_factory(
         if name not in known and value != "normal":
             raise ValueError(f"--{name} does not apply to {factory.__name__}.")
     bound = {name: value for name, value in options.items() if name in known}
-    return partial(factory, **bound, **({"setting": setting} if change_point else {}))
+    return partial(factory, **(bound | {"setting": setting} if change_point else bound))
 
 
 def build(recipe: Recipe, system: Any, data: xr.Dataset) -> Problem:
