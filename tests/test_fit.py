@@ -224,20 +224,25 @@ def test_the_correction_reweights_to_the_tighter_filter(rng):
         """Its tighter filter moves a standard normal by 0.4."""
 
         def __init__(self, tilt):
-            self.rows, self.tilt = 1, tilt
+            self.rows, self.tilt, self.filters = 1, tilt, []
 
         def parts(self, positions):
             return None, None, [positions]
 
-        def filtered(self, thetas, rows, accuracy):
+        def filtered(self, thetas, rows, accuracy, seed):
             return accuracy * self.tilt * thetas[0][:, 0]
 
-    sample = Sample("smc", rng.normal(size=(2, 4000, 1)), {"log_marginal_likelihood": np.zeros(2)})
-    result = correct(Tilted(0.4), sample, 0, rng)
+    stats = {"log_marginal_likelihood": np.zeros(2), "logp": np.zeros((2, 4000))}
+    sample, mild, steep = (
+        Sample("smc", rng.normal(size=(2, 4000, 1)), stats),
+        Tilted(0.4),
+        Tilted(3),
+    )
+    result = correct((mild, 0), (mild, 1), sample, rng)
     assert result.succeeded
     assert result.sample.positions.mean() == pytest.approx(0.4, abs=0.04)
     np.testing.assert_allclose(result.sample.stats["log_marginal_likelihood"], 0.08, atol=0.03)
-    assert not correct(Tilted(3.0), sample, 0, rng).succeeded
+    assert not correct((steep, 0), (steep, 1), sample, rng).succeeded
 
 
 @pytest.mark.parametrize("factor", [1e6, 1e-6])

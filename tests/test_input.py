@@ -282,7 +282,7 @@ MATRICES = {"transition": 0.5, "observation": 1, "state_cov": 1, "observation_co
             lambda: berliner(quadratic, [2, 9], family="binomial", priors={"trials": 5}),
             "largest count",
         ),
-        (lambda: meyer_christensen(dz.systems.sir, Y), "takes a Map"),
+        (lambda: meyer_christensen(dz.systems.sir, Y, method="latent"), "is for a map"),
         (lambda: berliner(quadratic, Y, priors={"sigma": 0}), "cannot be fixed at 0"),
         (lambda: berliner(quadratic, Y, priors={"x": pm.Flat.dist()}), "proper distribution"),
         (lambda: meyer_christensen(quadratic, Y, priors={"tau": 0}), "berliner"),

@@ -18,7 +18,6 @@ from dynzoo.reports import studies as report
 from dynzoo.studies import trial, verdicts
 from dynzoo.studies.measures import gaussian_distance
 from dynzoo.studies.rates import estimate_rate
-from dynzoo.studies.store import save_netcdf
 
 QUIET = {"random_seed": 1, "progressbar": False}
 KALMAN, LEVEL = dz.models.linear_gaussian, dz.systems.local_level
@@ -263,7 +262,7 @@ def test_a_misfit_is_recorded_and_not_printed(here, monkeypatch, recwarn):
 
 
 def test_a_saved_study_reports_each_setting_with_its_evidence(side_by_side, tmp_path):
-    save_netcdf(side_by_side, tmp_path / "study.nc")
+    dz.save(side_by_side, tmp_path / "study.nc")
     study = xr.load_dataset(tmp_path / "study.nc")
     xr.testing.assert_identical(study, side_by_side)
     report.write_report({"<script>$": study}, tmp_path / "report.html")

@@ -10,8 +10,8 @@ from rich.console import Console
 
 from dynzoo import models, systems
 from dynzoo.reports.studies import print_summary, write_report
+from dynzoo.storage import save
 from dynzoo.studies.concentration import concentration
-from dynzoo.studies.store import save_netcdf
 
 SIZES = (30, 100, 300, 1000)
 REPLICATES = 4
@@ -64,7 +64,7 @@ def run_demo(
             executor=executor,
             random_seed=SEED,
         )
-        save_netcdf(studies[title], folder / f"{name}.nc")
+        save(studies[title], folder / f"{name}.nc")
     write_report(studies, folder / "report.html")
 
     console.print(

@@ -22,8 +22,8 @@ from dynzoo.jit import Array, digest, source_digest
 from dynzoo.series import Series
 
 UNRESOLVED = (
-    "the orbit from a given first state is so chaotic that float64 cannot follow it; give the first "
-    'state a prior of its own, and leave method="auto"'
+    "the orbit from a given first state is so chaotic that float64 cannot follow it; give the "
+    'first state a prior of its own, and leave method="auto"'
 )
 
 

@@ -27,7 +27,10 @@ def _last_digit(seen: Array, largest: float) -> float:
     singles = seen.astype(np.float32)
     # Single precision has an error of its own, and hides the decimals that were typed.
     is_single = bool((singles == seen).all() and np.any(seen % 1))
-    texts = [np.format_float_scientific(x).split("e") for x in abs(singles if is_single else seen)]
+    texts = [
+        np.format_float_scientific(np.float32(x) if is_single else x).split("e")
+        for x in np.abs(seen)
+    ]
     digits = np.array([len(mantissa) - 1 for mantissa, _ in texts])
     last_places = np.array([int(exponent) for _, exponent in texts]) - digits + 1
     if digits.max() > MAX_DIGITS:

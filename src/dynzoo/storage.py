@@ -19,6 +19,8 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
         raise FileNotFoundError(f"There is no folder {target.parent} to write {target.name} to.")
     with tempfile.TemporaryDirectory(dir=target.parent, prefix=".dynzoo-") as folder:
         yield Path(folder, target.name)
+        with Path(folder, target.name).open("r+b") as file:
+            os.fsync(file.fileno())
         os.replace(Path(folder, target.name), target)
 
 

@@ -75,7 +75,7 @@ def one_pass(
     gradient: Array,
     orbit: Array,
 ) -> tuple[float, float]:
-    """Start from the unscented filter's path, then from the mixture's: at accuracy 0, if need be."""
+    """Start from the unscented filter's path, then the mixture's. At accuracy 0 one may do."""
     if len(y) <= SHORT and accuracy > 0:
         return mixture_terms(theta, y, inputs, table, accuracy, 0, orbit[:0]), 0.0
     draws, count, total = max(2 * accuracy, 1), 0, -math.inf

@@ -13,8 +13,8 @@ from dynzoo.systems import Flow
 
 DRAWS, FEWEST = 64, 2
 FEWEST_BOUNDED = 24  # if fewer orbits stay finite, they say too little
-# Over SPANS times the data's span, a nudge must grow to a share of the orbit's range: by about 3 nats
-# over one span. An oscillation's phase drifts far less.
+# Over SPANS times the data's span, a nudge must grow to a share of the orbit's range: by about 3
+# nats over one span. An oscillation's phase drifts far less.
 SPANS, NUDGE, APART, GROWN = 4, 1e-7, 1e-2, 1e-4
 MAX_ROWS, FLOW_ROWS = 4000, 200
 

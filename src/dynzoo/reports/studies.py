@@ -1,7 +1,6 @@
 """Studies as tables for the terminal, and as one HTML page that needs no other file."""
 
 from collections import Counter
-from pathlib import Path
 
 import numpy as np
 import xarray as xr
@@ -11,8 +10,9 @@ from rich.table import Table
 
 from dynzoo.plots import studies as plots
 from dynzoo.reports.page import embedded, render_page
+from dynzoo.storage import replacing
 from dynzoo.studies.collection import Studies, by_title
-from dynzoo.studies.store import Location, write_atomically
+from dynzoo.studies.store import Location
 
 HEADINGS = ("Setting", "Name", "Truth", "First sd", "Last sd", "Rate (90%)", "Covered", "Verdict")
 CALIBRATION_HEADINGS = ("Setting", "Name", "In 50%", "In 90%", "p-value")
@@ -44,7 +44,8 @@ def write_report(studies: Studies, path: Location) -> None:
     '<!doctype html>'
     """
     page = render(studies)
-    write_atomically(Path(path), lambda draft: draft.write_text(page, encoding="utf-8"))
+    with replacing(path) as draft:
+        draft.write_text(page, encoding="utf-8")
 
 
 def print_summary(studies: Studies, console: Console | None = None) -> None:

@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from dynzoo.fitting import FORMAT_VERSION, ConvergenceWarning
+from dynzoo.fitting import ConvergenceWarning
+from dynzoo.storage import FORMAT_VERSION
 from dynzoo.studies.measures import DIAGNOSTICS, LEVELS, MEASURES, PROBABILITY
 from dynzoo.studies.trial import Result
 

@@ -68,7 +68,7 @@ def _as_array(y: Any) -> xr.DataArray:
 
 
 def _with_scale(y: xr.DataArray) -> xr.DataArray:
-    """Fix the scale and the location that default priors follow, so that they are the same at every size."""
+    """Fix the scale and the location that default priors follow, to be the same at every size."""
     if SCALE_ATTRIBUTE in y.attrs:
         return y
     pooled = [dim for dim in ("series", "time") if dim in y.dims]

@@ -2,8 +2,7 @@
 
 import json
 import os
-import uuid
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -12,7 +11,7 @@ import numpy as np
 import xarray as xr
 
 from dynzoo.arguments import Seed
-from dynzoo.fitting import FORMAT_VERSION
+from dynzoo.storage import FORMAT_VERSION, replacing, save
 from dynzoo.studies.measures import DIAGNOSTICS, LEVELS, MEASURES
 from dynzoo.studies.trial import Result
 
@@ -43,7 +42,7 @@ class Store:
                 "misfit_reason": result.misfit_reason,
             },
         )
-        save_netcdf(data, self.folder / f"{name}.nc")
+        save(data, self.folder / f"{name}.nc")
 
     def load(self, name: str) -> Result | None:
         """A finished fit. One whose file is absent or damaged is to be run again."""
@@ -83,7 +82,8 @@ def open_store(location: Location | None, description: Mapping[str, Any]) -> Sto
         try:
             folder.mkdir(parents=True, exist_ok=True)
             text = json.dumps(wanted, indent=2)
-            write_atomically(folder / MANIFEST, lambda path: path.write_text(text, "utf-8"))
+            with replacing(folder / MANIFEST) as draft:
+                draft.write_text(text, "utf-8")
         except OSError as error:
             raise ValueError(
                 f"The store {folder} cannot be written: {error.strerror}. Name another folder."
@@ -108,20 +108,3 @@ def _manifest(folder: Path) -> dict[str, Any] | None:
             "empty folder."
         ) from None
     return manifest
-
-
-def save_netcdf(data: xr.Dataset, path: Location) -> None:
-    """Write a study or a fit, so that a reader finds all of it or none."""
-    write_atomically(Path(path), lambda draft: data.to_netcdf(draft, engine="h5netcdf"))
-
-
-def write_atomically(path: Path, write: Callable[[Path], object]) -> None:
-    """Have `write` fill a hidden file, which takes the place of `path` once it is on the disk."""
-    draft = path.with_name(f".{path.name}.{uuid.uuid4().hex}")
-    try:
-        write(draft)
-        with draft.open("r+b") as file:
-            os.fsync(file.fileno())
-        draft.replace(path)
-    finally:
-        draft.unlink(missing_ok=True)
