@@ -169,7 +169,7 @@ def assimilate(belief: Array, row: Row, column: int, blame: Array) -> tuple[floa
         update = normal_update(y[column] - values[column], sd, spread, abs(y[column]))
     elif GAUSSIAN and LOGGED and spread == 0.0:  # the state itself, whose logarithm is Gaussian
         update = normal_update(math.log(y[column] / values[column]), sd / values[column], 0.0, 1.0)
-        update = (update[0] - math.log(y[column]) * (sd > 0.0), *update[1:])
+        update = update[0] - math.log(y[column]) * (sd > 0.0), update[1], update[2], 0.0
     elif BOUNDED:
         update = uniform_update(y[column] - values[column], sd, HALF_WIDTH * spread)
     else:

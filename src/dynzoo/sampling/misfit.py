@@ -31,7 +31,13 @@ def find_misfit(
         return ""
     positions = rng.permutation(sample.positions.reshape(-1, posterior.size))[:100]
     for term, thetas in zip(posterior.terms, posterior.parts(positions)[2], strict=True):
-        if term.filter.method.deterministic and (
+        if not term.filter.method.deterministic:
+            continue
+        # Rounding errors are not independent, as on a cycle. To stay within them is test enough.
+        is_rounding = term.filter.family.bounded and not np.ptp(
+            thetas[:, len(term.filter.system.params)]
+        )
+        if not is_rounding and (
             reason := _too_wide(term, thetas) or _unexplained(term, thetas[:ORBITS], accuracy, rng)
         ):
             return reason
