@@ -215,3 +215,16 @@ FORCED = dz.Map(lambda x, rain: pt.cos(x) + rain, states={"x": 0.0}, params={})
 def test_bad_input_is_explained(call, message):
     with pytest.raises((ValueError, TypeError), match=message):
         call()
+
+
+def test_features_of_models_with_lognormal_noise_changes_and_series():
+    system, priors = dz.systems.quadratic, {"x": pm.Uniform.dist(0.1, 1)}
+    model = dz.models.dynamical_noise(system, [0.5, 0.8], noise="lognormal", priors=priors)
+    assert dz.features.bifurcation(model, {"a": 0.5}, points=1).item() == pytest.approx(3**0.5 - 1)
+    draws = xr.Dataset(
+        {"a": (("chain", "draw", "series"), [[[1.1, 1.9]]])},
+        {"chain": [0], "draw": [0], "series": ["p", "q"]},
+    )
+    assert dz.features.chaos_probability(system, draws).values.tolist() == [0, 1]
+    with pytest.raises(ValueError, match="each side of a change point"):
+        dz.features.lyapunov(system, draws.assign(a_after=draws["a"]))

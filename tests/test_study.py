@@ -380,3 +380,19 @@ def test_the_command_refuses_a_folder_that_it_cannot_write(tmp_path, capsys):
     with pytest.raises(SystemExit):
         main(["demo", "--out", str(tmp_path / "file")])
     assert "cannot write" in capsys.readouterr().err
+
+
+def test_an_estimate_that_fails_its_checks_does_not_count(here):
+    def failing(system, y, priors):
+        return SimpleNamespace(params={"tau": 1.0}, problems=(f"sigma is {priors['sigma']}",))
+
+    options = {"sizes": [30], "replicates": 1, "priors": {"sigma": 2}, "executor": here} | QUIET
+    with pytest.warns(dz.ConvergenceWarning, match="No estimate of bad counts: sigma is 2"):
+        study = dz.concentration(
+            dz.models.linear_gaussian,
+            dz.systems.local_level,
+            {"tau": 1, "sigma": 2},
+            estimators={"bad": failing},
+            **options,
+        )
+    assert study["estimate"].isnull().all()

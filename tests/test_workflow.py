@@ -179,3 +179,14 @@ def test_saving_is_atomic_and_loading_checks_the_version(rivals, tmp_path, monke
     path.write_text("not netCDF")
     with pytest.raises(ValueError, match="damaged"):
         dz.load(path)
+
+
+def test_an_update_does_not_build_on_a_fit_with_other_bounds():
+    def model(rows, top):
+        return linear_gaussian(
+            local_level, dz.datasets.nile()[:rows], priors={"tau": pm.Uniform.dist(0, top)}
+        )
+
+    old = fit(model(99, 100))
+    assert dz.update(model(100, 100), old, **QUIET).attrs["sampler"] == "reweighting"
+    assert dz.update(model(100, 200), old, **QUIET).attrs["sampler"] != "reweighting"

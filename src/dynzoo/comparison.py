@@ -111,7 +111,14 @@ def compare(
                 )
             if problems := "; ".join(filter(None, [idata.attrs["problems"], *early.problems])):
                 notes.append(f"Do not trust the figures of {name}: {problems}.")
-    return Comparison(_ranked(pd.DataFrame(records).T, blocks), tuple(notes))
+    table = _ranked(pd.DataFrame(records).T, blocks)
+    if close := list(
+        table.index[(table["lfo_gap"] > 0) & (table["lfo_gap"] < 2 * table["lfo_gap_error"])]
+    ):
+        notes.append(f"In prediction, {', '.join(close)} cannot be told from the best.")
+    if table["lfo"].idxmax() != table.index[0]:
+        notes.append("The evidence and the prediction put different models first.")
+    return Comparison(table, tuple(notes))
 
 
 def _check_comparable(fits: Mapping[str, tuple[pm.Model, xr.DataTree]]) -> int:

@@ -105,7 +105,10 @@ def run_fit(
             job = Job(shape, cores, rng, announce)
             if earlier is not None:
                 sample = posterior.sample_from(earlier[0], flat_values(model, earlier[0])[0])
-                job = replace(job, earlier=(sample, earlier[1]))
+                # Stored densities are of the old coordinates, which other bounds would change.
+                then, now = np.ravel(earlier[0].attrs["first_position"]), sample.positions[0, 0]
+                if len(then) == len(now) and np.allclose(then, now, rtol=1e-6, atol=1e-9):
+                    job = replace(job, earlier=(sample, earlier[1]))
             sampler = sample_by_simulation if is_simulated(posterior) else sample_posterior
             outcome = _with_misfit(posterior, sampler(posterior, job), rng)
     finally:
@@ -160,6 +163,7 @@ def _as_tree(posterior: Posterior, outcome: Outcome) -> xr.DataTree:
         "misfit": int(bool(outcome.misfit)),
         "misfit_reason": outcome.misfit,
         "attempts": "\n".join(outcome.history),
+        "first_position": sample.positions[0, 0],
         "r_hat": outcome.verdict.r_hat,
         "ess": outcome.verdict.ess,
         "divergences": outcome.verdict.divergences,

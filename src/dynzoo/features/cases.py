@@ -136,6 +136,7 @@ def system_of(source: Source) -> Map | Flow:
     if isinstance(source, pm.Model):
         system = _series_of(source).filter.system
     check_nonlinear(system, " Its exponents are the log moduli of its transition's eigenvalues.")
+    system = system.with_noise("normal")  # whose kernels hold the states, not their logarithms
     if system.covariates:
         raise ValueError(
             f"The system takes the covariates {list(system.covariates)}, so it has no long run of "
@@ -149,7 +150,7 @@ def _series_of(model: pm.Model) -> Term:
     found = [each for each in model.basic_RVs if isinstance(each.owner.op, SeriesRV)]
     if len(found) != 1:
         raise ValueError(
-            f"This model has {len(found)} series of a system. Pass a model or submodel with one."
+            f"This model has {len(found)} series. For a panel, pass the system in its place."
         )
     return Term(found[0], model.rvs_to_values[found[0]])
 
@@ -173,6 +174,11 @@ def _from_fit(source: Source, system: Map | Flow, fit: xr.DataTree | xr.Dataset)
     else:
         record, draws = "", fit
     given = _fixed_in(record) | {str(name): value for name, value in draws.items()}
+    if changed := [name for name in system.params if f"{name}_after" in given]:
+        raise ValueError(
+            f"{changed[0]} has a value for each side of a change point. Pass the draws of one, as "
+            f'in {{"{changed[0]}": idata.posterior["{changed[0]}_after"]}}.'
+        )
     if not {"chain", "draw"} <= set(draws.dims):
         return given
     draws = draws.transpose("chain", "draw", ...)

@@ -94,10 +94,11 @@ def kaplan_yorke(
 
 def chaos_probability(
     system: Source, params: Params, *, steps: int | None = None, random_seed: Seed = 0
-) -> float:
+) -> float | xr.DataArray:
     """The share of a fit's draws that are chaotic. The arguments are those of `lyapunov`.
 
-    A draw is chaotic if its orbit stays bounded and its largest exponent can be told from 0.
+    A draw is chaotic if its orbit stays bounded and its largest exponent can be told from 0. A
+    panel's series each have their own share.
 
     Examples
     --------
@@ -105,7 +106,11 @@ def chaos_probability(
     >>> dz.features.chaos_probability(dz.systems.logistic, {"r": [2.5, 3.2, 3.83, 3.9]})
     0.25
     """
-    return float(np.mean(_resolved(as_cases(system, params), steps, random_seed)[:, 0] > 0))
+    cases = as_cases(system, params)
+    chaotic = _resolved(cases, steps, random_seed)[:, 0] > 0
+    if "series" not in cases.layout.dims:
+        return float(chaotic.mean())
+    return cases.layout.copy(data=chaotic.reshape(cases.layout.shape)).groupby("series").mean(...)
 
 
 def _resolved(cases: Cases, steps: int | None, seed: Seed) -> Array:

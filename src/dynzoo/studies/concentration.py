@@ -140,10 +140,19 @@ def concentration(
         for place, (setting, each) in enumerate(factories.items())
     }
     estimates = {
-        f"e{place}-n{n}-r{i}": Estimate(estimator, system, series[i].prefix(n))
+        f"e{place}-n{n}-r{i}": Estimate(
+            estimator, system, series[i].prefix(n), design.options(estimator, n)
+        )
         for n, i in grid
         for place, estimator in enumerate(estimators.values())
     }
+    if (
+        any(str(name).endswith("_after") for name in truth or ())
+        and not (truth or {}).get("change", np.inf) < sizes[0]
+    ):
+        raise ValueError(
+            f"truth needs a change below the smallest size, {sizes[0]}, for all to see it."
+        )
     # Bad input fails here, before any worker starts.
     longest = {setting: list(each.values())[-len(series)] for setting, each in trials.items()}
     models = {setting: trial.model() for setting, trial in longest.items()}

@@ -11,6 +11,7 @@ import xarray as xr
 from dynzoo.plans.located import LOCATION_ATTRIBUTE
 from dynzoo.series import SCALE_ATTRIBUTE, data_scale
 from dynzoo.studies.design import Design, first_states
+from dynzoo.systems import Flow, Map
 from dynzoo.systems.nonlinear import NOISES
 from dynzoo.timeline import as_times, is_ordered
 
@@ -32,7 +33,13 @@ def simulated_series(
     if truth is None:
         raise ValueError("Give truth, a dict of values to simulate with, or a real series as y.")
     data, _, escapes = design.bounded_series(system, lambda: truth, rng)
-    known = dict.fromkeys(NOISES, 0.0) | first_states(data) | dict(truth)
+    # A linear system's noises are parameters like any other, and may have other names.
+    absent = [
+        name
+        for name in NOISES
+        if isinstance(system, Map | Flow) or name in getattr(system, "params", ())
+    ]
+    known = dict.fromkeys(absent, 0.0) | first_states(data) | dict(truth)
     return Replicate(_with_scale(data["y"]), known, escapes)
 
 
@@ -52,10 +59,10 @@ def given_series(y: Any, rows: int, unused: Mapping[str, Any]) -> Replicate:
 def _as_array(y: Any) -> xr.DataArray:
     if isinstance(y, xr.DataArray) and "time" in y.dims:
         return y
-    if isinstance(y, xr.Dataset) or np.ndim(y) not in (1, 2):
+    if isinstance(y, Mapping) or np.ndim(y) not in (1, 2):
         raise TypeError(
             "y must be a list, array, Series, DataFrame or DataArray with a row for each time, "
-            f"not this {type(y).__name__}."
+            f"not this {type(y).__name__}. A panel has a column for each series."
         )
     frame = pd.DataFrame(y.to_pandas() if isinstance(y, xr.DataArray) else y)
     try:

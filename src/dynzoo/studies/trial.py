@@ -99,7 +99,8 @@ def _entries(
     """The label, the `(chains, draws)` and the truth of each number in the variables."""
     for name, variable in variables.items():
         try:
-            truth = np.broadcast_to(truths.get(name, np.nan), variable.shape[2:])
+            known = truths.get(name, truths.get(name.split("::", 1)[-1], np.nan))
+            truth = np.broadcast_to(known, variable.shape[2:])
         except ValueError:  # the data come from a model in which this name has another shape
             truth = np.full(variable.shape[2:], np.nan)
         labels = product(*(variable[dim].values for dim in variable.dims[2:]))

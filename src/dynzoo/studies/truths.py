@@ -40,6 +40,11 @@ def truths_of(
     factory: Callable[..., pm.Model], system: Any, design: Design, rng: np.random.Generator
 ) -> Truths:
     """The joint prior of a factory's model, checked not to depend on the data."""
+    if unseen_options := {"initial", "between"} & set(getattr(factory, "keywords", {})):
+        raise ValueError(
+            f"The simulation cannot follow the factory's {sorted(unseen_options)}. Leave that out; "
+            "a first state's law can go in the system itself."
+        )
     options = design.options(factory, design.rows)
     declared = getattr(system, "params", None)
     if declared is None:
@@ -136,7 +141,8 @@ def _sampler(model: pm.Model) -> Draw:
                 "The model has a prior that cannot be drawn from, such as pm.Flat. Give a proper "
                 "one in priors."
             ) from error
-        return {each.name: np.array(value) for each, value in zip(variables, values, strict=True)}
+        names = [model.name_of(each.name) for each in variables]  # without the model's own prefix
+        return {name: np.array(value) for name, value in zip(names, values, strict=True)}
 
     return draw
 

@@ -73,7 +73,7 @@ def _narrowing(sizes: Array, sds: Array, start: int) -> tuple[str, str, float]:
     keeps_pace = overall_low > FLAT and rate > overall / 2
     if rate >= FLAT and (not low <= 0 or keeps_pace):
         return CONCENTRATES, evidence, rate
-    if rate < FLAT and not high >= SLOWEST_USUAL:
+    if rate < FLAT and high < SLOWEST_USUAL:
         return NOT, evidence, rate
     return UNKNOWN, f"{evidence} That leaves it open: add replicates or larger sizes.", rate
 
