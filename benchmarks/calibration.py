@@ -107,7 +107,7 @@ def own_map(step, first, low, high, sigma=0.05):
 
 # Long chaotic series. Maps that are not built in: with several humps, a jump, and no bounds.
 CASES |= {
-    "humps": own_map(lambda x, c: 0.5 + 0.5 * pt.sin(c * x), pm.Uniform.dist(0, 1), 7, 10, 0.01),
+    "humps": own_map(lambda x, c: abs((c * x) % 2 - 1), pm.Uniform.dist(0, 1), 4.2, 5.8, 0.01),
     "jump": own_map(lambda x, c: (c * x) % 1, pm.Uniform.dist(0, 1), 1.5, 2.9),
     "unbounded": own_map(lambda x, c: c * x * pt.exp(-x), pm.LogNormal.dist(0, 1), 15, 22),
     "henon": long_case(dz.systems.henon, n=100, priors={"sigma": pm.LogNormal.dist(-3, 0.3)}),
