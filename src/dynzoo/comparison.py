@@ -25,7 +25,7 @@ from dynzoo.systems import Linear
 
 BLOCKS, BLOCK_DRAWS = 20, 8  # of the predicted rows, whose scatter gives the prediction's error
 PILOT = 2, 500  # chains and draws of the fit to the first rows
-FEWEST_ROWS = 8
+DECISIVE = 10.0  # nats. A gap that one block makes has an error as large as itself
 PRIORS_NOTE = (
     "The evidence depends on the priors, however many rows there are: a wider prior lowers it. "
     "Leave-future-out prediction (lfo) depends on them far less."
@@ -112,8 +112,9 @@ def compare(
             if problems := "; ".join(filter(None, [idata.attrs["problems"], *early.problems])):
                 notes.append(f"Do not trust the figures of {name}: {problems}.")
     table = _ranked(pd.DataFrame(records).T, blocks)
+    gaps = table["lfo_gap"]
     if close := list(
-        table.index[(table["lfo_gap"] > 0) & (table["lfo_gap"] < 2 * table["lfo_gap_error"])]
+        gaps.index[(gaps > 0) & (gaps < np.minimum(2 * table["lfo_gap_error"], DECISIVE))]
     ):
         notes.append(f"In prediction, {', '.join(close)} cannot be told from the best.")
     if table["lfo"].idxmax() != table.index[0]:
