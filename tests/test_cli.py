@@ -1,6 +1,7 @@
 import json
 import os
 import shlex
+import shutil
 import signal
 import subprocess
 import sys
@@ -18,6 +19,7 @@ from dynzoo.cli.answers import with_flags
 from dynzoo.cli.catalogue import make_prior
 from dynzoo.cli.expressions import DISTRIBUTIONS, parse_prior
 from dynzoo.cli.options import SETTINGS
+from dynzoo.comparison import Comparison
 from dynzoo.reports import fits
 
 NILE = Path(dz.datasets.__file__).with_name("nile.csv")
@@ -114,6 +116,36 @@ def test_an_earlier_fit_is_replaced_only_on_request_and_leaves_nothing_stale(run
     run(f"{LEVEL} --out a --overwrite --draws 500")
     assert names("a") == ["fit.nc", "notes.txt", "report.html"]
     assert dz.load("a/fit.nc").posterior.sizes["draw"] == 500
+
+
+def test_a_step_that_fails_loses_nothing(run, no_figures, monkeypatch):
+    def fail(*args, **kwargs):
+        raise OSError("no room")
+
+    run(f"{LEVEL} --out a")
+    answer = run("forecast a --steps 2 --seed 7")
+    assert (answer["seed"], answer["fit_seed"]) == (7, 1)
+    before = {each: each.read_bytes() for each in Path("a").iterdir()}
+    monkeypatch.setattr("dynzoo.cli.forecast.forecast", fail)
+    assert "are kept" in run("forecast a --steps 3", 1)["error"]
+    answer = run(f"{LEVEL} --forecast 2 --out b", 1)
+    assert answer["verdict"] == "trusted"
+    assert "no room" in answer["error"]
+    assert names("b") == ["fit.nc", "report.html"]
+    monkeypatch.setattr("dynzoo.cli.fit.save", fail)
+    assert main(shlex.split(f"{LEVEL} --out a --overwrite"))
+    assert {each: each.read_bytes() for each in Path("a").iterdir()} == before
+
+
+def test_a_comparison_prints_every_note_and_claims_no_winner(run, no_figures, monkeypatch, capsys):
+    run(f"{LEVEL} --out a")
+    shutil.copytree("a", "b")
+    table, notes = pd.DataFrame({"lfo": [-1.0, -1.1]}, ["a", "b"]), ("On priors.", "It is close.")
+    monkeypatch.setattr("dynzoo.cli.compare.compare", lambda *_, **__: Comparison(table, notes))
+    assert main(["compare", "a", "b"]) == 0
+    text = capsys.readouterr().out
+    assert all(note in text for note in notes)
+    assert "ranks first" not in text
 
 
 def test_a_fit_that_finishes_second_is_kept_too(run, no_figures, monkeypatch):

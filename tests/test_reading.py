@@ -10,6 +10,7 @@ import xarray as xr
 
 import dynzoo as dz
 from dynzoo.reading import table
+from dynzoo.timeline import as_times
 
 NAN = np.nan
 YEARS = [1871, 1872, 1873]
@@ -195,6 +196,107 @@ def test_doubt_is_refused_with_its_cause(read, text, message):
 def test_a_bad_option_is_named(read, option):
     with pytest.raises(ValueError, match=next(iter(option))):
         read("t,v\n1,2\n2,3\n", **option)
+
+
+def counted(header, times):
+    return "\n".join([f"{header},v", *(f"{time},{count}" for count, time in enumerate(times))])
+
+
+WEEKS = pd.date_range("2020-10-05", periods=70, freq="7D")
+MONTHS = pd.date_range("2021-01-01", periods=36, freq="MS")
+QUARTERS = MONTHS[::3]
+NIGHT = pd.timedelta_range("22h", periods=48, freq="10min")
+NIGHT_CLOCK = pd.Timestamp("2024-01-01") + NIGHT
+FISCAL = [*range(7, 13), *range(1, 7)]
+
+
+@pytest.mark.parametrize("order", [1, -1])
+@pytest.mark.parametrize(
+    ("header", "cells", "times"),
+    [
+        ("year,week", WEEKS.strftime("%G,%V"), WEEKS),
+        (
+            "year,week",
+            ["2014,52", "2014,53", "2015,1"],
+            pd.date_range("2014-12-21", periods=3, freq="7D"),
+        ),
+        ("period", WEEKS.strftime("%G%V"), WEEKS),
+        ("week", WEEKS[13:20].strftime("%G%V"), WEEKS[13:20]),
+        ("Date", MONTHS.strftime("%Y.%m"), MONTHS),
+        ("date", [f"{t.year}{t.quarter}" for t in QUARTERS], QUARTERS),
+        ("time", [f"{t.year}.{t.quarter}" for t in QUARTERS], QUARTERS),
+        ("time", NIGHT_CLOCK.strftime("%H:%M"), NIGHT),
+        ("time", NIGHT_CLOCK.strftime("%H%M").astype(int), NIGHT),
+        ("season", [f"{y}/{y - 1999:02}" for y in range(2001, 2012)], range(2001, 2012)),
+        ("season", [f"{y}-{y + 1}" for y in range(1998, 2003)], range(1998, 2003)),
+        *(
+            (header, plain, plain)
+            for header, plain in [
+                ("year", [*range(1950, 1960), *range(2000, 2010)]),
+                ("time", [800, 810, 820, 850, 860, 900, 910]),
+                ("time", [0, 50, 100, 150, 200, 300]),
+                ("time", [1, 2, 5, 10, 20, 50, 100, 200, 500]),
+                ("time", [2021, 2021.25, 2021.5, 2022, 2022.25]),
+                ("t", [20211, 20212, 20213, 20215, 20221]),
+            ]
+        ),
+    ],
+)
+def test_times_that_wrap_or_are_packed(read, header, cells, times, order):
+    names, *rows = counted(header, cells).splitlines()
+    check(read("\n".join([names, *rows[::order]])), range(len(times)), times)
+
+
+def test_a_packed_index_has_no_gaps():
+    assert list(as_times(WEEKS.strftime("%G%V").astype(int))) == list(WEEKS)
+    assert list(as_times(MONTHS.strftime("%Y.%m").astype(float))) == list(MONTHS)
+
+
+@pytest.mark.parametrize(
+    ("header", "cells", "message"),
+    [
+        ("month", FISCAL, "Line 8 .*start again.*time=False"),
+        ("month", FISCAL[::-1], "Line 8 .*start again"),
+        ("year,month", [f"2023,{month}" for month in FISCAL], "Line 8 .*start again.*'year'"),
+        ("time", ["12:00", "12:30", "1:00", "1:30"], "Line 4 .*start again"),
+        ("time", ["23:40", "23:50", "0:10", "0:00", "0:20"], "Line 4 .*midnight"),
+        ("time", [830, 840, 850, 900, 910], "Line 5 .*full hour.*time='time'"),
+        ("year,week", ["2022,52", "2022,53"], "Line 3 .*not a week of 2022"),
+        ("time", [20211, 20212, 20213, 20221, 20222], "20221 may be a year with its quarter"),
+        ("season", ["2001/02", "2002/03", "2003/05"], "Line 4 .*a year and the next"),
+    ],
+)
+def test_doubtful_times_are_refused(read, header, cells, message):
+    with pytest.raises(ValueError, match=message):
+        read(counted(header, cells))
+
+
+def test_a_label_marks_a_summary_only_if_the_other_rows_lack_it(read):
+    check(read("wait,unit\n" + "3.5,min\n" * 1500), [3.5] * 1500, range(1500))
+    check(read("wait,unit\n3.5,s\n1.5,s\n2.5,min\n"), [3.5, 1.5, 2.5], range(3))
+    check(read("site,v\na,3.5\nb,1.5\nmin,1.5\nTotal,5\n"), [3.5, 1.5], range(2))
+    with pytest.raises(ValueError, match=r"Line 3 .*first of 9 rows"):
+        read("site,v\na,1.5\n" + "".join(f"count {k},2.5\n" for k in range(9)))
+
+
+def test_a_calendar_column_is_dropped_only_if_it_repeats_the_dates(read):
+    y = read("date,sys,dia\n2024-01-01,120,80\n2024-01-02,125,82\n")
+    assert list(y.column.values) == ["sys", "dia"]
+    y = read("date,day,night\n2024-01-01,1,3\n2024-01-02,9,4\n")
+    assert list(y.column.values) == ["day", "night"]
+    check(
+        read(counted("date,year,month,week,day", WEEKS.strftime("%F,%Y,%m,%V,%d"))),
+        range(70),
+        WEEKS,
+    )
+
+
+def test_words_below_the_values_are_a_note_only_if_set_apart(read):
+    for text in ("v\n1.5\n2.5\nND\nND\n", "a,b\n1.5,2\n0.5,1\nND,ND\n"):
+        with pytest.raises(ValueError, match=r"Line 4 has 'ND'.*missing=.*empty line"):
+            read(text)
+    check(read("v\n1.5\n2.5\nND\nND\n", missing="ND"), [1.5, 2.5, NAN, NAN], range(4))
+    check(read("v\n1.5\n2.5\n\nProvisional\n"), [1.5, 2.5], range(2))
 
 
 def test_random_tables_come_back_exactly(read, rng):

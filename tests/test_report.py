@@ -96,6 +96,24 @@ def test_a_sampler_that_failed_or_a_misfit_is_not_trusted(fitted):
         assert "why" in repr(trust)
 
 
+def test_few_effective_draws_are_not_trusted(fitted):
+    model, idata = fitted
+    (short := idata.copy()).attrs = idata.attrs | {"ess": 99.6}
+    trust = assess(model, short)
+    assert trust.verdict == "untrusted"
+    assert "only 99 effective draws" in repr(trust)
+
+
+@pytest.mark.parametrize(("misfit", "verdict"), [(0, "trusted"), (1, "untrusted")])
+def test_rounding_errors_are_not_tested_as_noise(misfit, verdict):
+    model = dz.models.noise_free(dz.systems.quadratic, [0.3, 0.834, -0.285])
+    idata = xr.DataTree()
+    idata.attrs = {"converged": 1, "r_hat": 1, "ess": 900, "misfit": misfit, "misfit_reason": "No."}
+    trust = assess(model, idata)
+    assert trust.verdict == verdict
+    assert "residuals are not tested" in trust.checks[-1].finding
+
+
 def checked(z):
     return check_residuals(xr.DataArray(z, dims="time"))
 

@@ -7,6 +7,14 @@ ON_GRID = 0.02  # in steps: how far a time written with few digits may lie from 
 RAREST_STEP = 0.1  # a shortest gap that is rarer than this is a slip, not the step
 BUSINESS_WEEKS = 4  # without a weekend row in this many weeks, weekends are not steps
 YEARS = 1600, 2200
+FEWEST_PACKED = 4  # so few numbers may look like years and periods by chance
+# The factors that make room for a period after its year, and how many periods end a year.
+PACKINGS = {
+    "quarter": (10, (4,)),
+    "month": (100, (12,)),
+    "week": (100, (52, 53)),
+    "day": (1000, (365, 366)),
+}
 SHORTEST_MONTH = pd.Timedelta(days=25)
 
 
@@ -22,7 +30,7 @@ def as_times(index: pd.Index) -> pd.Index:
         index = index.to_timestamp()
     elif index.inferred_type in ("date", "datetime", "string"):
         index = _parsed(index)
-    if index.dtype.kind in "iu":
+    if index.dtype.kind in "iuf":
         index = _packed_dates(index)
     if isinstance(index, pd.DatetimeIndex) and index.tz is not None:
         # Daily rows follow the wall clock through daylight saving, and finer ones do not.
@@ -58,13 +66,80 @@ def _parsed(index: pd.Index) -> pd.Index:
 
 
 def _packed_dates(index: pd.Index) -> pd.Index:
-    """Integers that all read as YYYYMMDD or YYYYMM are dates, or each new year would be a gap."""
+    """Numbers that all read as a year and its part are dates, or each new year would be a gap."""
     for pattern, unit in (("%Y%m%d", 10_000), ("%Y%m", 100)):
-        if index.min() >= YEARS[0] * unit and index.max() < YEARS[1] * unit:
+        if index.dtype.kind != "f" and _are_years(index // unit):
             dates = pd.to_datetime(index.astype(str), format=pattern, errors="coerce")
             if not dates.hasnans:
                 return dates
-    return index
+    periods = packed_periods(index)
+    return index if periods is None else periods
+
+
+def _are_years(numbers: pd.Index | np.ndarray) -> bool:
+    return bool(len(numbers) and YEARS[0] <= numbers.min() and numbers.max() < YEARS[1])
+
+
+def packed_periods(index: pd.Index, named: str | None = None) -> pd.Index | None:
+    """20214 or 2021.4, 202152 or 2021.52 and the like as first days, or None for plain numbers.
+
+    The period is the one `named`, or else the one whose last is followed by the next year's first.
+    """
+    numbers, doubt = index.to_numpy(float), None
+    for period in [named] if named in PACKINGS else PACKINGS:
+        factor, lasts = PACKINGS[period]
+        scaled = numbers * factor if _are_years(numbers) else numbers
+        if not _are_years(scaled // factor) or not np.allclose(scaled, np.rint(scaled), 0, 1e-6):
+            continue
+        years, parts = np.divmod(packed := np.rint(scaled).astype(np.int64), factor)
+        if parts.min() < 1 or parts.max() > lasts[-1]:
+            continue
+        distinct = np.unique(packed)
+        steps, turns = np.diff(distinct), np.diff(distinct // factor) > 0
+        is_counted = (~turns).any() and np.mean(steps[~turns] == 1) > 0.5
+        ends, starts = distinct[:-1][turns], distinct[1:][turns]
+        is_seamless = np.isin(ends % factor, lasts) & (starts == (ends // factor + 1) * factor + 1)
+        if period == named or (is_counted and is_seamless.any()):
+            dates = period_starts(years, parts, period).rename(index.name)
+            if dates.hasnans:
+                raise ValueError(
+                    f"The time {index[dates.isna()][0]} names a {period} that its year lacks. "
+                    "Correct it, or give each row a date."
+                )
+            return dates
+        # Runs of a few numbers are common. Runs that go on from one year into the next are not.
+        if is_counted and turns.any() and (starts - ends < factor).all() and doubt is None:
+            doubt = index[packed == starts[0]][0], period
+    if doubt and len(index) > FEWEST_PACKED:
+        raise ValueError(
+            f"The time {doubt[0]} may be a year with its {doubt[1]}, or a number after a gap. "
+            "Write the times as dates, or count them from 0."
+        )
+    return None
+
+
+def period_starts(years: np.ndarray, parts: np.ndarray, period: str) -> pd.DatetimeIndex:
+    """The first day of each year's quarter, month, week or day, or NaT if it has no such."""
+    januaries, ends = ((years - 1970 + k).astype("datetime64[Y]") for k in (0, 1))
+    if period == "week":
+        # Week 1 holds 4 January. ISO weeks start on Monday. Epidemiological weeks start on Sunday,
+        # and so have a week 53 in other years.
+        readings = []
+        for weekday in ("Mon", "Sun"):
+            first, end = (
+                np.busday_offset(each + np.timedelta64(3, "D"), 0, "backward", weekday)
+                for each in (januaries, ends)
+            )
+            readings.append((first + (parts - 1) * np.timedelta64(7, "D"), end))
+        days, end = min(readings, key=lambda pair: np.sum(pair[0] >= pair[1]))
+    else:
+        length = {
+            "quarter": np.timedelta64(3, "M"),
+            "month": np.timedelta64(1, "M"),
+            "day": np.timedelta64(1, "D"),
+        }[period]
+        days, end = januaries + length * (parts - 1), ends
+    return pd.DatetimeIndex(days.astype("datetime64[us]")).where((parts > 0) & (days < end))
 
 
 def is_ordered(times: pd.Index) -> bool:

@@ -39,5 +39,6 @@ def run(options: Namespace) -> Answer:
     }
     table = result.table.astype(float).T
     text = table.to_string(float_format=lambda x: f"{x:.2f}".removesuffix(".00"), na_rep="-")
-    closing = f"{best} ranks first. {with_flags(repr(trust))}\nSeed {options.seed}."
+    # Whether the lead means anything is for the notes to say.
+    closing = f"The checks of {best}: {with_flags(repr(trust))}\nSeed {options.seed}."
     return Answer(data, "\n\n".join([text, *notes, closing]), DONE if is_sound else UNTRUSTED)

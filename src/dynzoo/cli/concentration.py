@@ -51,8 +51,7 @@ def run(options: Namespace) -> Answer:
             random_seed=options.seed,
             progressbar=sys.stderr.isatty(),
         )
-        folder = folders.make_room(options, folders.STUDY)
-        save(study, folder / folders.STUDY)
+        folder = folders.store(options, folders.STUDY, lambda path: save(study, path))
     matplotlib.use("agg")
     write_report(study, folder / folders.REPORT)
     print_summary(study, Console(file=(text := io.StringIO()), markup=False, highlight=False))

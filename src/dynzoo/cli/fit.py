@@ -36,6 +36,7 @@ def run(options: Namespace) -> Answer:
         random_seed=recipe.seed,
         progressbar=sys.stderr.isatty(),
     )
-    folder = folders.make_room(options, folders.FIT)
-    save(with_recipe(idata, problem), folder / folders.FIT)
-    return report(problem, idata, folder, ahead)
+    folder = folders.store(
+        options, folders.FIT, lambda path: save(with_recipe(idata, problem), path)
+    )
+    return report(problem, idata, folder, ahead, recipe.seed)

@@ -3,6 +3,7 @@
 import tempfile
 import warnings
 from argparse import Namespace
+from collections.abc import Callable
 from pathlib import Path
 
 FIT, STUDY, REPORT = "fit.nc", "study.nc", "report.html"
@@ -40,19 +41,20 @@ def folder_of(fit: Path) -> Path:
     return fit.parent if fit.name == FIT and fit.is_file() else fit
 
 
-def make_room(options: Namespace, result: str) -> Path:
-    """The folder for a result that has just finished, cleared of an earlier one's other files."""
+def store(options: Namespace, result: str, save: Callable[[Path], object]) -> Path:
+    """Save a result, only then clear away an earlier one's other files, and return the folder."""
     folder = options.out
     folder.mkdir(parents=True, exist_ok=True)
-    if options.overwrite:
-        for name in RESULTS:
-            if name != result:  # that one stays until the new one takes its place
-                (folder / name).unlink(missing_ok=True)
-    elif any((folder / name).exists() for name in RESULTS):
+    if not options.overwrite and any((folder / name).exists() for name in RESULTS):
         folder = Path(tempfile.mkdtemp(prefix="later-", dir=folder))
         warnings.warn(
             f"Another run has written to {options.out}. This one is in {folder}.", stacklevel=1
         )
+    save(folder / result)
+    if options.overwrite:
+        for name in RESULTS:
+            if name != result:
+                (folder / name).unlink(missing_ok=True)
     return folder
 
 

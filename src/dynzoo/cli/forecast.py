@@ -26,7 +26,7 @@ def run(options: Namespace) -> Answer:
     check_all_used(own_systems)
     seed = problem.recipe.seed if options.seed is None else options.seed
     ahead = plan_forecast(problem, options.steps, options.future, seed)
-    return report(problem, idata, folder_of(options.folder), ahead)
+    return report(problem, idata, folder_of(options.folder), ahead, seed)
 
 
 def plan_forecast(

@@ -15,6 +15,8 @@ from dynzoo.reading.words import kind_of, names_time, stem
 
 BATCH_CELLS = 20_000  # Python strings are large, so only this many live at a time
 FLAGGED = re.compile(r"[<>~] ?-?\d[\d.,]*|-?\d[\d.,]* ?\*+")  # such as <0.5: a value, not a name
+MAX_SUMMARIES = 8  # a total, a mean, a median, an sd, the extremes and a count, with one to spare
+UNIT_LABELS = {"min", "count"}
 SUMMARY = re.compile(
     r"(grand )?(total[es]?|sum|summe|gesamt|insgesamt|mean|average|mittelwert|moyenne|median"
     r"|min|max|minimum|maximum|sd|std|count)"
@@ -165,35 +167,61 @@ def _without_footer(
         held += batch
         yield held[:-MARGIN]
         held = held[-MARGIN:]
+    summaries = _summary_lines(held)
     end = len(held)
-    while end and (_is_summary(held[end - 1][1]) or not _is_record(held[end - 1][1], places)):
+    while end and (held[end - 1][0] in summaries or not _is_record(held[end - 1][1], places)):
         end -= 1
     # What follows the last sound row is a footer, unless it could be a row with a slip in it.
     breaks = set(empty_lines)
     for at, (line, cells) in list(enumerate(held))[end:]:
-        if _could_be_data(
-            cells, places, is_apart=not breaks.isdisjoint(range(held[end - 1][0], line))
-        ):
+        is_apart = not breaks.isdisjoint(range(held[end - 1][0], line))
+        if _could_be_data(cells, places, is_apart, line in summaries):
             end = at + 1
+    if len(left_out := [row for row in held[end:] if row[0] in summaries]) > MAX_SUMMARIES:
+        line, cells = left_out[0]
+        raise ValueError(
+            f"Line {line} has {', '.join(cells)[:60]!r}, the first of {len(left_out)} rows that "
+            "may be summaries or data. Delete them, or change their labels."
+        )
     yield held[:end]
 
 
-def _is_summary(cells: list[str]) -> bool:
-    """A total or a mean, which has its label before or after the numbers."""
-    filled = [cell for cell in cells if cell.strip()]
-    is_labelled = any(SUMMARY.fullmatch(stem(cell)) for cell in (filled[0], filled[-1]))
-    return is_labelled and not any(re.fullmatch(r"\d{4}-\d\d.*", cell) for cell in filled)
+def _summary_lines(rows: list[Row]) -> set[int]:
+    """Totals and means, which have a label before or after the numbers that other rows lack."""
+    labels = {line: label for line, cells in rows if (label := _summary_label(cells))}
+    counts = Counter(labels.values())
+    others = [cells for line, cells in rows if line not in labels]
+
+    def is_unit(place: int, word: str) -> bool:
+        """Such as the min that follows 3.5, where the other rows have s or h."""
+        if not place or stem(word) not in UNIT_LABELS:
+            return False
+        return 2 * sum(_kinds(cells, [place]) == ["text"] for cells in others) > len(others)
+
+    return {line for line, label in labels.items() if counts[label] == 1 and not is_unit(*label)}
 
 
-def _could_be_data(cells: list[str], places: list[int], is_apart: bool) -> bool:
+def _summary_label(cells: list[str]) -> tuple[int, str] | None:
+    filled = [(place, cell.strip()) for place, cell in enumerate(cells) if cell.strip()]
+    if not re.search(r"\d", "".join(cells)) or any(re.match(r"\d{4}-\d\d", c) for c in cells):
+        return None
+    # A label that follows its number in one cell, as in "3.5 min", is a unit.
+    ends = (each for each in (filled[0], filled[-1]) if not each[1][0].isdigit())
+    return next((each for each in ends if SUMMARY.fullmatch(stem(each[1]))), None)
+
+
+def _could_be_data(cells: list[str], places: list[int], is_apart: bool, is_summary: bool) -> bool:
     first = next(cell.strip() for cell in cells if cell.strip())
-    if _is_record(cells, places):
-        return _kinds(cells, places)[0] == "datum" and len(places) > 1
-    if _is_summary(cells) or first.endswith(":"):
-        return False
-    if len(places) == 1 and not is_apart:
-        return bool(re.fullmatch(r"\S*\d\S*( \S+)?", "".join(cells[places[0] :][:1]).strip()))
     kinds = _kinds(cells, places)
+    if _is_record(cells, places):
+        return kinds[0] == "datum" and len(places) > 1
+    if is_summary or first.endswith(":"):
+        return False
+    if not is_apart and "empty" not in kinds:
+        # Words where the values belong, such as ND in every column.
+        words = [cells[place].strip() for place in places]
+        if len(set(words)) == 1 or all(each.isupper() or FLAGGED.fullmatch(each) for each in words):
+            return True
     return "datum" in kinds and (kinds[0] == "datum" or not is_apart)
 
 

@@ -24,9 +24,12 @@ def as_numbers(cells: pd.Series, table: Table, options: Options) -> pd.Series:
         texts = _tidied(cells.dropna() if cells.hasnans else cells)
         mark = options.decimal or _decimal_mark(texts, table)
         if not (sound := texts.str.fullmatch(_grammar(mark))).all():
+            is_last = not sound.loc[sound.idxmin() :].any()
             raise ValueError(
                 f"{cell_at(cells, sound.idxmin())}, which is not a number with decimal={mark!r}. "
                 "Correct it, list it in missing=, or choose other columns with columns=."
+                + " If it is a note, put an empty line above it."
+                * is_last
             )
         floats = np.empty(len(texts))
         for at in range(0, len(texts), BATCH):

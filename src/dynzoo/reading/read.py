@@ -13,7 +13,14 @@ import xarray as xr
 
 from dynzoo.reading.delimited import read_delimited
 from dynzoo.reading.numbers import as_numbers
-from dynzoo.reading.roles import TIME_REMEDY, is_even, time_columns, times_from, value_columns
+from dynzoo.reading.roles import (
+    TIME_REMEDY,
+    is_even,
+    refuse_restart,
+    time_columns,
+    times_from,
+    value_columns,
+)
 from dynzoo.reading.stored import read_netcdf, read_parquet
 from dynzoo.reading.table import Options, Table, cell_at, is_text
 from dynzoo.reading.words import MISSING
@@ -205,6 +212,8 @@ def _timed(
         )
     is_guess = options.time is None and times.dtype.kind in "iuf"
     index = as_times(pd.Index(times))
+    if not is_sorted and index.dtype.kind == times.dtype.kind:
+        refuse_restart(times, clocks, is_named=options.time is not None)
     if is_guess and not is_sorted and index.dtype.kind != "M" and not is_even(np.sort(times)):
         raise ValueError(
             f"The column {clocks[0].name!r} is out of order and uneven, so it may not hold times. "

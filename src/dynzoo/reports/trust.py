@@ -9,7 +9,7 @@ from scipy import stats
 from scipy.special import ndtr
 
 from dynzoo.arguments import Seed
-from dynzoo.distribution import find_terms
+from dynzoo.distribution import Term, find_terms
 from dynzoo.filters.simulated import Simulated
 from dynzoo.innovations import residuals
 from dynzoo.jit import Array
@@ -23,6 +23,7 @@ FAR = 3.0  # ranks among 1,023 predictions cannot lie much further out
 # A long series shows faults too small to move an interval. These are the least that count.
 LEAST_SHIFT, LEAST_CORRELATION, LEAST_DISTANCE, LEAST_EXCESS = 0.05, 0.03, 0.02, 1.5
 MAX_FAULTS = 6
+FEWEST_EFFECTIVE = 100  # with fewer draws, neither R-hat nor the ends of an interval are reliable
 
 
 @dataclass(frozen=True)
@@ -78,6 +79,14 @@ def assess(model: pm.Model, idata: xr.DataTree, *, random_seed: Seed = None) -> 
     'Do not trust this fit.'
     """
     checks, terms = [_convergence(idata)], find_terms(model)
+    if terms and all(map(_is_noise_free, terms)):
+        is_misfit = bool(idata.attrs["misfit"])
+        finding = (
+            f"{idata.attrs['misfit_reason'] if is_misfit else 'An orbit explains the data.'} The "
+            "residuals are not tested: the only noise is rounding, whose errors need not be "
+            "independent, nor as large as the last digit allows."
+        )
+        return Trust((*checks, Check("Orbit", not is_misfit, finding)))
     if idata.attrs["misfit"]:
         checks.append(Check("Orbit", False, idata.attrs["misfit_reason"]))
     elif any(term.filter.method.deterministic for term in terms):
@@ -92,12 +101,23 @@ def assess(model: pm.Model, idata: xr.DataTree, *, random_seed: Seed = None) -> 
     return Trust((*checks, check_residuals(scores)), scores)
 
 
+def _is_noise_free(term: Term) -> bool:
+    """Only the label tells rounding from a uniform noise of a fixed size."""
+    return "rounding = " in term.variable.owner.op._print_name[0]
+
+
 def _convergence(idata: xr.DataTree) -> Check:
     attrs = idata.attrs
     if not attrs["converged"]:
         finding = (
             f"The draws may not be the posterior: {attrs['problems']}. Try more draws, narrower "
             "priors, or fixing a parameter that the data cannot determine."
+        )
+        return Check("Convergence", False, finding)
+    if attrs["ess"] < FEWEST_EFFECTIVE:
+        finding = (
+            f"A parameter has only {int(attrs['ess'])} effective draws, and its interval needs "
+            f"{FEWEST_EFFECTIVE}. Try more draws."
         )
         return Check("Convergence", False, finding)
     finding = (
