@@ -366,3 +366,13 @@ def test_a_file_past_a_limit_is_refused(read, tmp_path):
 def test_reading_loads_no_compiler():
     code = "import sys, dynzoo as dz; dz.datasets.nile(); print({'pymc', 'numba'} & {*sys.modules})"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
+
+
+def test_packed_times_with_seconds_are_times_of_day(tmp_path):
+    times = pd.date_range("2024-01-01 08:58", periods=20, freq="15s")
+    pd.DataFrame({"time": times.strftime("%H%M%S"), "v": np.arange(20) + 0.5}).to_csv(
+        tmp_path / "log.csv", index=False
+    )
+    assert list(dz.read_series(tmp_path / "log.csv").indexes["time"]) == list(
+        times - times.normalize()
+    )

@@ -122,8 +122,8 @@ def draw_states(
     if failed.mean() > TOLERATED:
         raise ValueError(
             f"The states cannot be drawn for {failed.sum()} of the {count} draws. Either no "
-            "orbit explains the data, as in a fit that is marked as a misfit; or the data do not "
-            "determine a diffuse state; or the fit is of another model."
+            "orbit explains the data, as in a fit that is marked as a misfit; or the data are too "
+            "few to determine a diffuse state; or the fit is of another model."
         )
     if failed.any():
         states[failed] = np.nan

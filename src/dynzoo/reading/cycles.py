@@ -48,7 +48,7 @@ def restart_line(times: pd.Series, groups: pd.Series | None = None) -> int | Non
 def packed_clock(numbers: pd.Series, refuses_doubt: bool) -> pd.Series | None:
     """800, 810 ... 850, 900 as times of day, if the steps are even only when read so."""
     if not numbers.between(0, 2400).all():
-        return None
+        return _packed_seconds(numbers)
     is_dotted = bool((numbers % 1 > 0).any())
     scaled = numbers * (100 if is_dotted else 1)
     hours, minutes = divmod(packed := scaled.round(), 100)
@@ -71,6 +71,21 @@ def packed_clock(numbers: pd.Series, refuses_doubt: bool) -> pd.Series | None:
             f"gap. Write times of day as 9:00, or pass time={numbers.name!r} for numbers."
         )
     return None
+
+
+def _packed_seconds(numbers: pd.Series) -> pd.Series | None:
+    """85930, 90000 ... as times of day, if most steps are even and fewer are as plain numbers."""
+    if not (numbers.between(0, 240_000) & (numbers % 1 == 0)).all():
+        return None
+    hours, minutes, seconds = numbers // 10_000, numbers // 100 % 100, numbers % 100
+    clock = (3600 * hours + 60 * minutes + seconds).astype("int64")
+    even, plain = (
+        each.drop_duplicates().sort_values().diff().value_counts().max()
+        for each in (clock, numbers)
+    )
+    if max(minutes.max(), seconds.max()) >= 60 or not even >= plain + CLOCK_TURNS:
+        return None
+    return pd.to_timedelta(clock, unit="s").dt.as_unit("us")
 
 
 def is_seasons(cells: pd.Series) -> bool:
