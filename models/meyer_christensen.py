@@ -44,7 +44,7 @@ def meyer_christensen(
         ``"grid"``, for a map with one state, ``"mixture"`` and ``"particle"`` integrate the states
         out. ``"laplace"``, ``"ekf"``, ``"ukf"`` and ``"enkf"`` do so approximately, and `fit`
         corrects them. ``"latent"`` samples every state, and mixes slowly when ``tau`` is small.
-        ``"auto"`` takes the grid where it applies, and else lets the UKF guide one that is right.
+        ``"auto"`` takes the grid for normal noise, and else lets the UKF guide one that is right.
 
     Returns
     -------

@@ -9,22 +9,7 @@ import dynzoo as dz
 from dynzoo import features
 
 LOGISTIC, QUADRATIC = dz.systems.logistic, dz.systems.quadratic
-HENON = dz.Map(
-    lambda u, v, a, b: (1 - a * u**2 + v, b * u),
-    states={"u": pm.Uniform.dist(-1.5, 1.5), "v": pm.Uniform.dist(-0.4, 0.4)},
-    params={"a": pm.Uniform.dist(1, 1.5), "b": pm.Uniform.dist(0, 0.4)},
-    observe=lambda u: u,
-)
-LORENZ = dz.Flow(
-    lambda x, v, z, prandtl, rho, beta: (prandtl * (v - x), x * (rho - z) - v, x * v - beta * z),
-    states={"x": pm.Normal.dist(0, 10), "v": pm.Normal.dist(0, 10), "z": pm.Normal.dist(25, 10)},
-    params={
-        "prandtl": pm.Uniform.dist(5, 20),
-        "rho": pm.Uniform.dist(10, 50),
-        "beta": pm.Uniform.dist(1, 5),
-    },
-    observe=lambda x: x,
-)
+HENON, LORENZ = dz.systems.henon, dz.systems.lorenz63
 CLASSIC_HENON = {"a": 1.4, "b": 0.3}
 CLASSIC_LORENZ = {"prandtl": 10, "rho": 28, "beta": 8 / 3}
 

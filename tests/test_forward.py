@@ -119,28 +119,26 @@ def test_the_published_ricker_likelihood(outside, method, tolerance):
 
 @pytest.mark.slow
 @pytest.mark.parametrize(
-    ("family", "own"),
+    ("family", "own", "noise", "method"),
     [
-        ("lognormal", {"sigma": 0.3}),
-        ("student_t", {"sigma": 1.0, "nu": 3}),
-        ("uniform", {"sigma": 1.0}),
-        ("negative_binomial", {"dispersion": 9}),
+        ("lognormal", {"sigma": 0.3}, "lognormal", "mixture"),
+        ("lognormal", {"sigma": 0.3}, "normal", "grid"),
+        ("student_t", {"sigma": 1.0, "nu": 3}, "lognormal", "mixture"),
+        ("student_t", {"sigma": 1.0, "nu": 3}, "normal", "grid"),
+        ("uniform", {"sigma": 1.0}, "normal", "grid"),
+        ("negative_binomial", {"dispersion": 9}, "lognormal", "mixture"),
     ],
 )
-def test_the_filters_agree_for_each_family(family, own):
-    truth = {"r": 2.6, "capacity": 12, "tau": 0.1} | own
-    options = {"family": family, "noise": "lognormal"}
+def test_the_default_filter_agrees_with_particles_for_each_family(family, own, noise, method):
+    truth = {"r": 2.6, "capacity": 12, "tau": 0.1 if noise == "lognormal" else 0.03} | own
+    options = {"family": family, "noise": noise}
     y = dz.simulate(ricker, truth, n=25, random_seed=1, **options)["y"]
-    grid, mixture, particle = (
-        dz.log_likelihood(
-            meyer_christensen(ricker, y, method=m, **options),
-            truth,
-            particles=200_000,
-            random_seed=1,
-        )
-        for m in ("grid", "mixture", "particle")
+    default, particle = (
+        meyer_christensen(ricker, y, method=m, **options) for m in ("auto", "particle")
     )
-    assert (grid, mixture) == pytest.approx((particle, particle), abs=0.08)
+    assert find_terms(default)[0].filter.method.name == method
+    expected = dz.log_likelihood(particle, truth, particles=400_000, random_seed=1)
+    assert dz.log_likelihood(default, truth) == pytest.approx(expected, abs=0.08)
 
 
 def test_the_laws_of_the_dynamical_noise():

@@ -93,7 +93,7 @@ def _call_from_numba(op: KernelOp, node: Apply, **_: Any) -> tuple[Any, str | No
         inputs, table = np.ascontiguousarray(inputs), np.ascontiguousarray(table)
         if len(inputs) != len(y):
             raise ValueError("y has changed its length. Build a new model for the new series.")
-        value, out = np.empty(()), np.zeros(room.item())
+        value, out = np.full((), np.nan), np.zeros(room.item())
         kernel(
             1, theta.ctypes.data, len(theta),
             y.ctypes.data, len(y), y.shape[1],

@@ -205,7 +205,10 @@ class Filter:
         if len(inputs) < len(y):
             raise ValueError(f"The model was built for {len(inputs)} rows, but y has {len(y)}.")
         out = np.zeros((len(thetas), room)) if given is None else np.array(given, float, order="C")
-        values, room = np.empty(len(thetas)), out.shape[1]
+        values, room = (
+            np.full(len(thetas), np.nan),
+            out.shape[1],
+        )  # as a kernel that raises leaves it
         _loaded[self.load(operation)].ctypes(
             *(len(thetas), thetas.ctypes.data, thetas.shape[1]),
             *(y.ctypes.data, *y.shape),

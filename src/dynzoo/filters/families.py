@@ -120,7 +120,7 @@ def lognormal_peak(y: float, sigma: float, _: float) -> float:
 
 @inline
 def lognormal_curvature(y: float, median: float, sigma: float, _: float) -> float:
-    return (sigma * median) ** -2
+    return (1.0 / (sigma * median)) ** 2
 
 
 @inline

@@ -78,7 +78,9 @@ def with_both_noises(plan: NonlinearPlan, method: str) -> Method:
         )
     if method == "laplace" and plan.family.bounded:
         raise ValueError('Uniform observations have no curvature for method="laplace" to use.')
-    return GRID if method in ("auto", "grid") and on_line else _forward(plan, method)
+    # The logarithm of a population that crashes spans more than the grid's budget resolves.
+    by_default = method == "auto" and on_line and system.noise == "normal"
+    return GRID if method == "grid" or by_default else _forward(plan, method)
 
 
 def without_observation_noise(plan: NonlinearPlan, method: str) -> Method:
@@ -98,7 +100,8 @@ def _forward(plan: NonlinearPlan, method: str) -> Method:
     gaussian = plan.system.noise != "uniform"
     if method == "mixture" and not gaussian:
         raise ValueError('method="mixture" needs normal or lognormal noise. Use method="particle".')
-    judges = (PARTICLE, MIXTURE) if gaussian else (PARTICLE,)
+    # Gaussians follow the edges of a uniform family too slowly to be a judge.
+    judges = (PARTICLE, MIXTURE) if gaussian and not plan.family.bounded else (PARTICLE,)
     if method == "auto":
         return replace(judges[-1], guide=APPROXIMATIONS["ukf"], judges=judges)
     if method in APPROXIMATIONS:
