@@ -272,7 +272,7 @@ def test_posteriordb(outside):
 def test_concentration_is_at_the_usual_rate():
     with ThreadPoolExecutor(1) as pool:
         study = dz.concentration(
-            hidden_markov, TWO, STICKY, sizes=[200, 2000], replicates=2, draws=500,
+            hidden_markov, TWO, STICKY, sizes=[200, 2000], replicates=8, draws=500,
             executor=pool, random_seed=1, progressbar=False,
         )  # fmt: skip
     assert study["converged"].all()

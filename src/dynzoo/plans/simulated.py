@@ -109,12 +109,12 @@ def build_simulated(
 
 
 def _method(system: Any, name: str) -> Method:
-    """The method whose kernel simulates this system. A map or a flow draws its start there."""
-    if isinstance(system, Map | Flow):
-        return replace(
-            DIRECT, name=name, differentiable=False, deterministic=False, first_state="quantiles"
-        )
-    return replace(KALMAN, name=name, differentiable=False)
+    """The method whose kernel simulates this system. A map's single first state is drawn there."""
+    if not isinstance(system, Map | Flow):
+        return replace(KALMAN, name=name, differentiable=False)
+    method = replace(DIRECT, name=name, differentiable=False, deterministic=False, rugged=False)
+    is_soon_forgotten = isinstance(system, Map) and len(system.states) == 1
+    return replace(method, first_state="quantiles") if is_soon_forgotten else method
 
 
 def simulate_function(system: Simulator, params: Mapping[str, Any]) -> Simulation:
