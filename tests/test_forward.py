@@ -132,7 +132,8 @@ def test_the_published_ricker_likelihood(outside, method, tolerance):
 def test_the_default_filter_agrees_with_particles_for_each_family(family, own, noise, method):
     truth = {"r": 2.6, "capacity": 12, "tau": 0.1 if noise == "lognormal" else 0.03} | own
     options = {"family": family, "noise": noise}
-    y = dz.simulate(ricker, truth, n=25, random_seed=1, **options)["y"]
+    start = {"x": 0.7} if noise == "normal" else {}  # so that the noise leaves it positive
+    y = dz.simulate(ricker, truth | start, n=25, random_seed=1, **options)["y"]
     default, particle = (
         meyer_christensen(ricker, y, method=m, **options) for m in ("auto", "particle")
     )
