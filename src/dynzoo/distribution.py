@@ -167,7 +167,9 @@ def _filtered_logprob(op: FilteredRV, values: list[Any], _rng: Any, *inputs: Any
 
 def add_coordinates(model: pm.Model, series: Series) -> tuple[str, ...]:
     """Add the series' coordinates to a model, and return the dimensions of its `y`."""
-    coords: dict[str, Any] = {model.name_for("time"): series.times}
+    # PyMC keeps a tuple of them, and NumPy's dates take a quarter of the memory of pandas'.
+    times = series.times.to_numpy() if series.times.dtype.kind in "Mm" else series.times
+    coords: dict[str, Any] = {model.name_for("time"): times}
     if len(series.columns) > 1:
         coords[model.name_for("column")] = series.columns
     model.add_coords(coords)
