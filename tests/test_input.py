@@ -132,7 +132,7 @@ def test_times_as_people_write_them(index):
 
 
 def test_columns_named_after_states_are_matched_by_name():
-    model = berliner(henon, pd.DataFrame({"v": [1, 2], "u": [3, 4]}))
+    model = berliner(henon, pd.DataFrame({"v": [1, 2], "u": [3, 4]}), method="direct")
     np.testing.assert_array_equal(data_of(model), [[3, 1], [4, 2]])
     assert model.coords["column"] == ("u", "v")
 
