@@ -85,6 +85,7 @@ def test_an_outlier_and_a_tiny_sigma():
         assert value == pytest.approx(expected, abs=0.02)
 
 
+@pytest.mark.slow
 def test_a_forced_map_seen_through_a_function():
     truth = {"r": 2.8, "gain": 2.0, "sigma": 0.4}
     y = dz.simulate(forced_ricker, truth, n=12, covariates=RAIN, random_seed=3)["y"].values

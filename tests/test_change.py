@@ -64,6 +64,7 @@ def test_exact_states(rng):
 
 
 @pytest.mark.filterwarnings("ignore:PyTensor could not link")
+@pytest.mark.slow
 def test_a_linear_system(rng):
     truth = {"phi": 0.5, "phi_after": -0.4, "tau": 1.5, "sigma": 0.3, "sigma_after": 0.8}
     y = dz.simulate(ar1, truth | {"change": 9}, n=20, random_seed=1)["y"].values

@@ -152,6 +152,7 @@ def test_predictive_draws_follow_the_simulator(case):
             assert stats.ks_2samp(draws[0, :, k], direct[:, k]).pvalue > 0.001
 
 
+@pytest.mark.slow
 def test_one_state_seen_in_two_columns_gives_the_same_from_every_filter():
     matrices = {
         "transition": 1,

@@ -202,6 +202,7 @@ def test_exact_data_with_little_to_go_by_are_no_misfit(case):
 
 
 @pytest.mark.filterwarnings("ignore::dynzoo.MisfitWarning")
+@pytest.mark.slow
 def test_a_fixed_first_state_under_chaos_is_not_trusted():
     y = dz.simulate(quadratic, {"a": 1.85, "sigma": 0.1, "x": 0.3}, n=100, random_seed=1)["y"]
     model = berliner(quadratic, y, priors={"x": 0.3})
@@ -231,6 +232,7 @@ def test_noisy_data_taken_as_exact_are_a_misfit():
 
 @pytest.mark.filterwarnings("ignore::dynzoo.ConvergenceWarning")
 @pytest.mark.parametrize("case", ["memory", "narrow noise"])
+@pytest.mark.slow
 def test_data_that_no_orbit_explains_are_marked(case):
     if case == "memory":
         y = dz.simulate(systems.ar1, {"phi": 0.9, "tau": 0.1}, n=100, random_seed=1)["y"] + 0.6

@@ -86,6 +86,7 @@ def test_a_forced_map_seen_through_a_function():
 
 
 @pytest.mark.parametrize(("r", "gap"), [(0.5, 2), (0.5, 40), (2.7, 3), (2.7, 20)])
+@pytest.mark.slow
 def test_gaps_in_a_population_with_a_wide_prior(r, gap):
     truth = {"r": r, "size": 3000, "sigma": 200, "tau": 60}
     y = dz.simulate(RICKER, truth | {"x": 1400}, n=gap + 20, random_seed=1)["y"].values

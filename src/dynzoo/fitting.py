@@ -1,5 +1,6 @@
 """Fit a model, and return a result that says whether it can be trusted."""
 
+import json
 import warnings
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
@@ -106,7 +107,7 @@ def run_fit(
             if earlier is not None:
                 sample = posterior.sample_from(earlier[0], flat_values(model, earlier[0])[0])
                 # Stored densities are of the old coordinates, which other bounds would change.
-                then, now = np.ravel(earlier[0].attrs["first_position"]), sample.positions[0, 0]
+                then, now = json.loads(earlier[0].attrs["first_position"]), sample.positions[0, 0]
                 if len(then) == len(now) and np.allclose(then, now, rtol=1e-6, atol=1e-9):
                     job = replace(job, earlier=(sample, earlier[1]))
             sampler = sample_by_simulation if is_simulated(posterior) else sample_posterior
@@ -163,7 +164,7 @@ def _as_tree(posterior: Posterior, outcome: Outcome) -> xr.DataTree:
         "misfit": int(bool(outcome.misfit)),
         "misfit_reason": outcome.misfit,
         "attempts": "\n".join(outcome.history),
-        "first_position": sample.positions[0, 0],
+        "first_position": json.dumps(sample.positions[0, 0].tolist()),
         "r_hat": outcome.verdict.r_hat,
         "ess": outcome.verdict.ess,
         "divergences": outcome.verdict.divergences,

@@ -11,7 +11,7 @@ import xarray as xr
 from dynzoo.plans.located import LOCATION_ATTRIBUTE
 from dynzoo.series import SCALE_ATTRIBUTE, data_scale
 from dynzoo.studies.design import Design, first_states
-from dynzoo.systems import Flow, Map
+from dynzoo.systems import Flow, Linear, Map
 from dynzoo.systems.nonlinear import NOISES
 from dynzoo.timeline import as_times, is_ordered
 
@@ -33,14 +33,20 @@ def simulated_series(
     if truth is None:
         raise ValueError("Give truth, a dict of values to simulate with, or a real series as y.")
     data, _, escapes = design.bounded_series(system, lambda: truth, rng)
-    # A linear system's noises are parameters like any other, and may have other names.
-    absent = [
-        name
-        for name in NOISES
-        if isinstance(system, Map | Flow) or name in getattr(system, "params", ())
-    ]
-    known = dict.fromkeys(absent, 0.0) | first_states(data) | dict(truth)
+    known = dict.fromkeys(_zero_by_default(system), 0.0) | first_states(data) | dict(truth)
     return Replicate(_with_scale(data["y"]), known, escapes)
+
+
+def _zero_by_default(system: Any) -> list[str]:
+    """A linear system's noises are parameters like any other, and may have other names."""
+    if not isinstance(system, Linear):
+        return list(NOISES) if isinstance(system, Map | Flow) else []
+    covariances = {"sigma": "observation_cov", "tau": "state_cov"}
+    return [
+        name
+        for name, matrix in covariances.items()
+        if name in system.params or all(entry == 0 for entry in system.entries[matrix].flat)
+    ]
 
 
 def given_series(y: Any, rows: int, unused: Mapping[str, Any]) -> Replicate:
