@@ -153,7 +153,9 @@ class Filter:
     def using(self, method: Method | None) -> "Filter":
         """The same system under another method, if one is given."""
         method = method or self.method
-        return self._others.setdefault(method, replace(self, method=method))
+        if method not in self._others:
+            self._others[method] = replace(self, method=method)
+        return self._others[method]
 
     def kernel(self, operation: Operation) -> Compiled:
         """An operation with its blanks filled, not yet compiled."""
@@ -205,10 +207,8 @@ class Filter:
         if len(inputs) < len(y):
             raise ValueError(f"The model was built for {len(inputs)} rows, but y has {len(y)}.")
         out = np.zeros((len(thetas), room)) if given is None else np.array(given, float, order="C")
-        values, room = (
-            np.full(len(thetas), np.nan),
-            out.shape[1],
-        )  # as a kernel that raises leaves it
+        # A kernel that raises writes no value, which must then read as "could not tell".
+        values, room = np.full(len(thetas), np.nan), out.shape[1]
         _loaded[self.load(operation)].ctypes(
             *(len(thetas), thetas.ctypes.data, thetas.shape[1]),
             *(y.ctypes.data, *y.shape),
