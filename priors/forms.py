@@ -151,7 +151,8 @@ def draws_of(distribution: Any, count: int, seed: Any) -> np.ndarray:
 @lru_cache(maxsize=256)
 def _sampler(distribution: Any, count: int) -> Callable[..., list[np.ndarray]]:
     """Compiling takes far longer than drawing, so it is done once."""
-    return graphs.sampler([change_dist_size(distribution, (count,), expand=True)])
+    batch = [change_dist_size(distribution, (count,), expand=True)]
+    return graphs.sampler(batch, mode=graphs.quickest_mode(batch))
 
 
 def first_value(given: Any, name: str, rng: np.random.Generator) -> np.ndarray:

@@ -53,12 +53,14 @@ def batched(
     return evaluate
 
 
-def sampler(variables: Sequence[Any], fixed: Sequence[Any] = ()) -> Callable[..., list[np.ndarray]]:
+def sampler(
+    variables: Sequence[Any], fixed: Sequence[Any] = (), mode: Mode = NUMPY
+) -> Callable[..., list[np.ndarray]]:
     """A function of `(count, seed, *fixed)` that gives joint draws, along a leading axis."""
     plain = [each.type() for each in fixed]
     graphs = graph_replace(list(variables), dict(zip(fixed, plain, strict=True)), strict=False)
     function, streams = pm.compile(
-        plain, graphs, random_seed=False, mode=NUMPY, on_unused_input="ignore", return_updates=True
+        plain, graphs, random_seed=False, mode=mode, on_unused_input="ignore", return_updates=True
     )
 
     def sample(count: int, seed: Any, *values: Any) -> list[np.ndarray]:
@@ -73,17 +75,20 @@ def sampler(variables: Sequence[Any], fixed: Sequence[Any] = ()) -> Callable[...
 
 def draw(variables: Sequence[Any], count: int, seed: Any) -> list[np.ndarray]:
     """`count` joint draws, along a leading axis."""
-    return sampler(variables)(count, seed)
+    return sampler(variables, mode=quickest_mode(variables))(count, seed)
 
 
 def value_of(data: Any) -> np.ndarray:
     """The present value of a shared variable, a constant or a graph of those."""
-    if hasattr(data, "get_value"):
-        return data.get_value()
+    return data.get_value() if hasattr(data, "get_value") else data.eval(mode=quickest_mode([data]))
+
+
+def quickest_mode(outputs: Sequence[Any]) -> Mode:
+    """The mode for a graph that will run only a few times."""
     # Without the rewrites, an inner graph such as that of pt.diag would be compiled by Numba.
-    ops = [each.owner.op for each in ancestors([data]) if each.owner]
+    ops = [each.owner.op for each in ancestors(outputs) if each.owner]
     nested = any(isinstance(getattr(op, "core_op", op), HasInnerGraph) for op in ops)
-    return data.eval(mode=NUMPY if nested else AS_WRITTEN)
+    return NUMPY if nested else AS_WRITTEN
 
 
 def random_variables(outputs: Sequence[Any], blockers: Collection[Any] = ()) -> list[Any]:
