@@ -143,16 +143,20 @@ def check_noise(prior: Prior, name: str, zero_advice: str | None) -> None:
 def draws_of(distribution: Any, count: int, seed: Any) -> np.ndarray:
     """Draws from a copy, which leaves the distribution's own random stream alone."""
     try:
-        return _sampler(distribution, count)(1, seed)[0][0]
+        return _sampler(distribution, count)(seed)
     except NotImplementedError:  # an improper prior
         return np.full(count, np.nan)
 
 
 @lru_cache(maxsize=256)
-def _sampler(distribution: Any, count: int) -> Callable[..., list[np.ndarray]]:
+def _sampler(distribution: Any, count: int) -> Callable[[Any], np.ndarray]:
     """Compiling takes far longer than drawing, so it is done once."""
-    batch = [change_dist_size(distribution, (count,), expand=True)]
-    return graphs.sampler(batch, mode=graphs.quickest_mode(batch))
+    try:
+        batch, calls = change_dist_size(distribution, (count,), expand=True), 1
+    except NotImplementedError:  # an ordered or a stationary prior is the law of one array
+        batch, calls = change_dist_size(distribution, (), expand=True)[None], count
+    sample = graphs.sampler([batch], mode=graphs.quickest_mode([batch]))
+    return lambda seed: np.concatenate(sample(calls, seed)[0])
 
 
 def first_value(given: Any, name: str, rng: np.random.Generator) -> np.ndarray:

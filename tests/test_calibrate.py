@@ -125,6 +125,14 @@ def test_a_chain_is_simulated_with_the_arrays_that_were_drawn(unfitted):
         assert abs(each.y.values[:, None] - each.truth["mean"]).min(axis=1).max() < 1e-4
 
 
+def test_an_autoregression_is_simulated_with_coefficients_from_its_own_prior(unfitted):
+    system = dz.systems.autoregression(2, mean=False)
+    calibrate(system=system, n=5, priors={"tau": 1}, replicates=40)
+    first, second = np.transpose([each.truth["phi"] for each in unfitted])
+    for partials in (first / (1 - second), second):
+        assert stats.kstest(partials, stats.uniform(-1, 2).cdf).pvalue > 0.01
+
+
 def test_a_change_is_simulated_with_the_value_that_was_drawn(unfitted):
     factory = partial(dz.models.change_point, changes=["tau"])
     priors = {"phi": 0, "tau": 1e-6, "tau_after": pm.Uniform.dist(5, 6), "sigma": 1e-6}
