@@ -7,7 +7,7 @@ from typing import Any
 import pymc as pm
 
 from dynzoo.plans.panel import add_common, as_panel, stand_ins, table_of, template
-from dynzoo.systems.names import check_mapping
+from dynzoo.systems.names import given_priors
 
 
 def panel(
@@ -63,8 +63,7 @@ def panel(
     ['phi_centre', 'phi_spread', 'phi_offset', 'tau', 'sigma']
     """
     series = as_panel(y)
-    check_mapping({} if priors is None else priors, "priors")
-    given = {**(getattr(factory, "keywords", {}).get("priors") or {}), **(priors or {})}
+    given = {**(getattr(factory, "keywords", {}).get("priors") or {}), **given_priors(priors)}
     laws = {k: v for k, v in {"family": family, "noise": noise}.items() if v != "normal"}
 
     def build(name: str, rows: Any, own: Mapping[str, Any]) -> pm.Model:

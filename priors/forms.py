@@ -19,7 +19,7 @@ from pytensor.graph.traversal import ancestors, graph_inputs
 from dynzoo import graphs
 from dynzoo.arguments import check_finite
 
-SIGN_CHECK_DRAWS = 100
+EXAMPLES = 100  # draws by which a prior is checked
 
 
 @dataclass(frozen=True)
@@ -117,15 +117,7 @@ def check_shape(prior: Prior, name: str, shape: tuple[int, ...]) -> None:
 
 def check_noise(prior: Prior, name: str, zero_advice: str | None) -> None:
     """A standard deviation is not negative, nor fixed at 0 if there is advice against that."""
-    if prior.form == "fixed":
-        least = prior.value.min()
-    elif prior.stands_alone:
-        least = draws_of(prior.value, SIGN_CHECK_DRAWS, 0).min()
-    else:
-        try:
-            least = graphs.draw([prior.value], SIGN_CHECK_DRAWS, 0)[0].min()
-        except NotImplementedError:  # an improper prior
-            return
+    least = examples_of(prior).min(initial=np.inf)
     if least < 0:
         raise ValueError(
             f"{name} is a standard deviation, but its prior lets it be negative. "
@@ -138,6 +130,18 @@ def check_noise(prior: Prior, name: str, zero_advice: str | None) -> None:
         and (prior.value.max() if name == "tau" else least) == 0
     ):
         raise ValueError(f"{name} cannot be fixed at 0 in this model. {zero_advice}")
+
+
+def examples_of(prior: Prior) -> np.ndarray:
+    """Some values that a prior allows, along a leading axis. There are none if it is improper."""
+    if prior.form == "fixed":
+        return prior.value[None]
+    try:
+        if prior.stands_alone:
+            return _sampler(prior.value, EXAMPLES)(0)
+        return graphs.draw([prior.value], EXAMPLES, 0)[0]
+    except NotImplementedError:
+        return np.empty(0)
 
 
 def draws_of(distribution: Any, count: int, seed: Any) -> np.ndarray:

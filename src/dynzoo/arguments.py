@@ -38,6 +38,12 @@ def check_finite(value: Any, name: str) -> np.ndarray:
     return array.astype(float)
 
 
+def check_sd(value: Any, name: str) -> None:
+    """A standard deviation, or an array of them."""
+    if np.any(np.asarray(value) < 0):
+        raise ValueError(f"{name} is a standard deviation, and cannot be {value}.")
+
+
 def signature_of(function: Callable[..., Any]) -> inspect.Signature:
     """That of a user's function, whose annotations may name what is not defined at run time."""
     return inspect.signature(function, annotation_format=Format.FORWARDREF)

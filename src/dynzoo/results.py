@@ -7,7 +7,7 @@ import pandas as pd
 import pymc as pm
 import xarray as xr
 
-from dynzoo.arguments import check_finite, check_known
+from dynzoo.arguments import check_finite, check_known, check_sd
 from dynzoo.distribution import Term
 from dynzoo.filters.contract import DEFAULT_ACCURACY
 from dynzoo.jit import Array
@@ -29,9 +29,9 @@ def flat_values(model: pm.Model, given: Any) -> tuple[dict[str, Array], int]:
         free = [variable.name for variable in model.root.free_RVs]
         check_known(given, "params, which holds only free parameters,", free)
         values = {name: check_finite(value, name)[None] for name, value in given.items()}
-        for name, value in values.items():
-            if name.split("::")[-1] in NOISES and (value < 0).any():
-                raise ValueError(f"{name} is a standard deviation, and cannot be {given[name]}.")
+        for name, value in given.items():
+            if name.split("::")[-1] in NOISES:
+                check_sd(value, name)
         return values, 1
     posterior = posterior_of(model, given)
     count = posterior.sizes["chain"] * posterior.sizes["draw"]

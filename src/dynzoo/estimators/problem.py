@@ -14,7 +14,7 @@ from dynzoo.jit import Array, Indices
 from dynzoo.priors.forms import as_prior, check_noise, check_shape
 from dynzoo.series import Series, as_series
 from dynzoo.systems import Flow, Map
-from dynzoo.systems.names import check_mapping
+from dynzoo.systems.names import given_priors
 
 type Priors = Mapping[str, Any] | None
 
@@ -117,8 +117,7 @@ def as_problem(
     """Check the arguments that estimators share. Some also estimate the `first_state`."""
     check_nonlinear(system, " A Linear goes to dynzoo.estimators.marginal_likelihood.")
     series = as_series(y, system.columns, system.covariates, covariates, isinstance(system, Flow))
-    priors = {} if priors is None else priors
-    check_mapping(priors, "priors")
+    priors = given_priors(priors)
     defaults = {**system.params, **system.states}
     check_known(priors, "priors", [*defaults, "sigma"])
     scale = float(series.scale.mean())

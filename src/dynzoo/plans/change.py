@@ -18,7 +18,7 @@ from dynzoo.plans.linear import LinearPlan
 from dynzoo.plans.located import LocatedPlan, is_function
 from dynzoo.plans.plan import Plan, Simulation
 from dynzoo.priors.forms import as_prior
-from dynzoo.systems.names import check_mapping
+from dynzoo.systems.names import given_priors
 
 AFTER = "_after"
 FIRST_CHANGE = 2  # the old regime has at least one step
@@ -63,13 +63,10 @@ def split_priors(
     priors: Mapping[str, Any] | None, system: Any
 ) -> tuple[dict[str, Any], dict[str, Any]]:
     """A parameter that is fixed before the change, or is a variable, takes its default after it."""
-    check_mapping({} if priors is None else priors, "priors")
-    before, after = split_values(priors or {}, system)
+    priors = given_priors(priors)
+    before, after = split_values(priors, system)
     model = pm.Model.get_context(error_if_none=False)
-    set_after = {
-        "trials",
-        *(name.removesuffix(AFTER) for name in priors or () if name not in before),
-    }
+    set_after = {"trials", *(name.removesuffix(AFTER) for name in priors if name not in before)}
     return before, {
         name: prior
         for name, prior in after.items()

@@ -8,7 +8,7 @@ import pymc as pm
 import pytensor
 
 from dynzoo import graphs
-from dynzoo.arguments import check_known
+from dynzoo.arguments import check_known, check_sd
 from dynzoo.filters.contract import Filter, Method
 from dynzoo.filters.kalman import KALMAN
 from dynzoo.filters.linear_system import start_table
@@ -116,9 +116,8 @@ def simulate_linear(
     """Check the values that a linear system is to be simulated with."""
     noises = _further_noises(system)
     values = checked_values({**dict.fromkeys(noises, 0.0), **params}, system.params)
-    if negative := [name for name in noises if (values[name] < 0).any()]:
-        name = negative[0]
-        raise ValueError(f"{name} is a standard deviation, and cannot be {params[name]}.")
+    for name in noises:
+        check_sd(params.get(name, 0.0), name)
     theta = system.theta(values, system.initial, inputs)
     check_matrices(system, graphs.value_of(theta)[None], system.initial)
     if changing:

@@ -13,7 +13,7 @@ from dynzoo.arguments import signature_of
 from dynzoo.jit import Array
 from dynzoo.plans.plan import Plan
 from dynzoo.series import Series
-from dynzoo.systems.names import check_mapping
+from dynzoo.systems.names import given_priors
 
 # A DataArray may carry this attribute: the location, for each column, that default priors follow.
 LOCATION_ATTRIBUTE = "prior_location"
@@ -54,8 +54,7 @@ def locate(
 
     Also returns the shared variable of each, so that other data need no new compiled code.
     """
-    check_mapping({} if priors is None else priors, "priors")
-    chosen, shared = {**defaults, **(priors or {})}, {}
+    chosen, shared = {**defaults, **given_priors(priors)}, {}
     for name, location in locations.items():
         if is_function(chosen[name]) and "location" in signature_of(chosen[name]).parameters:
             shared[name] = pytensor.shared(np.asarray(location, float), shape=np.shape(location))

@@ -10,7 +10,6 @@ from pymc.distributions.shape_utils import change_dist_size
 from pymc.logprob.abstract import MeasurableOp
 from pytensor.graph import Variable
 
-from dynzoo import graphs
 from dynzoo.arguments import check_choice
 from dynzoo.filters.chain import start_table
 from dynzoo.filters.contract import Filter, Method
@@ -21,14 +20,13 @@ from dynzoo.plans.located import LocatedPlan, data_location, is_function, locate
 from dynzoo.plans.plan import Simulation, check_trials, checked_values, choose_priors
 from dynzoo.priors import level_of_data, noise_sd
 from dynzoo.priors.defaults import FAMILY_PRIORS
-from dynzoo.priors.forms import Prior, draws_of
+from dynzoo.priors.forms import Prior, examples_of
 from dynzoo.priors.levels import positive_level
 from dynzoo.priors.ordered import ordered
 from dynzoo.series import as_series, check_rows, check_support
 from dynzoo.systems import MarkovChain
 
 MAX_TAPE = 100_000_000  # rows times regimes, of which the filter keeps five arrays: 4 GB
-RANGE_DRAWS = 100
 ZERO_ADVICE = {"sigma": "Give it the size of the data's last digit."}
 
 
@@ -62,7 +60,7 @@ def plan_markov(
     # A lognormal sigma has no units, and 1 is already a wide one.
     scales = {"mean": scale, "sigma": None if law.data == "positive" else scale}
     chosen = choose_priors(defaults, given, series, scales, shapes, ZERO_ADVICE)
-    _check_ranges(system, law, {name: _examples(prior) for name, prior in chosen.items()})
+    _check_ranges(system, law, {name: examples_of(prior) for name, prior in chosen.items()})
     if (key := _label(chosen, sizes, law.spread)) is not None:
         chosen[key] = ordered(chosen[key], key, shapes[key])
     axes = {
@@ -109,20 +107,6 @@ def _for_each_regime(prior: Any, shape: tuple[int, ...]) -> Any:
     if is_law and prior.name is None and len(shape) == 2 and prior.type.shape == shape[1:]:
         return change_dist_size(prior, shape[:1], expand=True)
     return prior
-
-
-def _examples(prior: Prior) -> Array:
-    """Some values that a prior allows, along a leading axis. There are none if it is improper."""
-    if prior.form == "fixed":
-        return prior.value[None]
-    try:
-        if prior.stands_alone:
-            draws = draws_of(prior.value, RANGE_DRAWS, 0)
-        else:
-            draws = graphs.draw([prior.value], RANGE_DRAWS, 0)[0]
-    except NotImplementedError:
-        return np.empty(0)
-    return np.empty(0) if np.isnan(draws).all() else draws
 
 
 def _check_ranges(system: MarkovChain, family: Family, examples: Mapping[str, Array]) -> None:

@@ -9,14 +9,14 @@ import pymc as pm
 import pytensor
 from pytensor.graph import Variable
 
-from dynzoo.arguments import check_finite, check_known
+from dynzoo.arguments import check_finite, check_known, check_sd
 from dynzoo.distribution import add_coordinates, add_filtered
 from dynzoo.filters.contract import Filter, Method
 from dynzoo.filters.families import NORMAL, Family
 from dynzoo.jit import Array
 from dynzoo.priors.forms import Prior, add_priors, as_prior, check_noise, check_shape
 from dynzoo.series import Series
-from dynzoo.systems.names import check_mapping
+from dynzoo.systems.names import given_priors
 from dynzoo.systems.nonlinear import NOISES
 
 NO_TABLE = np.empty((0, 2))
@@ -88,8 +88,7 @@ def choose_priors(
     zero_advice: Mapping[str, str],
 ) -> dict[str, Prior]:
     """The user's priors over the defaults, all checked."""
-    priors = {} if priors is None else priors
-    check_mapping(priors, "priors")
+    priors = given_priors(priors)
     check_known(priors, "priors", defaults)
     model = pm.Model.get_context(error_if_none=False)
     chosen = {}
@@ -112,8 +111,7 @@ def checked_values(
     if absent := [name for name in needed if name not in values]:
         raise ValueError(f"params needs a value for {absent}.")
     for name in NOISES:
-        if np.any(values.get(name, 0.0) < 0):
-            raise ValueError(f"{name} is a standard deviation, and cannot be {params[name]}.")
+        check_sd(params.get(name, 0.0), name)
     return values
 
 

@@ -11,7 +11,7 @@ import xarray as xr
 from dynzoo.arguments import check_finite, signature_of
 from dynzoo.series import covariate_table
 from dynzoo.simulation import EscapeError, simulate
-from dynzoo.systems.names import check_mapping
+from dynzoo.systems.names import check_mapping, given_priors
 
 MAX_ESCAPES = 200
 DEFAULT_ROUNDING = 1e-3  # for a factory that takes `rounding`, and so has no other noise
@@ -32,7 +32,7 @@ class Design:
     simulation: Mapping[str, Any]
 
     def __post_init__(self) -> None:
-        check_mapping({} if self.priors is None else self.priors, "priors")
+        given_priors(self.priors)
         check_mapping(self.simulation, "simulation")
         if taken := [name for name in SET_BY_THE_STUDY if name in self.simulation]:
             raise ValueError(f"simulation sets {taken}. Give those to the study itself.")

@@ -26,6 +26,13 @@ def check_mapping(value: Any, role: str) -> None:
         )
 
 
+def given_priors(priors: Any) -> Mapping[str, Any]:
+    """The argument `priors`, which may be None."""
+    priors = {} if priors is None else priors
+    check_mapping(priors, "priors")
+    return priors
+
+
 def check_names(names: Collection[str], reserved: Mapping[str, str]) -> None:
     """Refuse names that are repeated, or that mean something else in a model."""
     for name in names:
