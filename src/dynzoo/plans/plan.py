@@ -64,16 +64,20 @@ class Plan:
 
     def build(self, title: str, method: Method) -> pm.Model:
         """Add the priors, then `y` with `method` as its likelihood."""
-        hidden, table = self.first_state(method)
         filter = Filter(method, self.system, self.family)
         filter.kernel("likelihood")  # a function that cannot be traced fails here, not half-way
-        model, values = self.start(leave_out=hidden)
-        shown = [p.describe(k) for k, p in self.priors.items() if k in hidden or p.form == "fixed"]
         vectors = {
             k: p.scale for k, p in self.priors.items() if p.scale is not None and p.scale.ndim
         }
-        shown += [Prior("fixed", v.get_value()).describe(f"{k}_scale") for k, v in vectors.items()]
-        label = f"{title}[{', '.join([method.name, *self.notes, *shown])}]"
+        scales = [Prior("fixed", v.get_value()).describe(f"{k}_scale") for k, v in vectors.items()]
+        return self.build_with(title, filter, scales)
+
+    def build_with(self, title: str, filter: Filter, remarks: Sequence[str] = ()) -> pm.Model:
+        """The same with any filter. The model prints the `remarks` after its fixed values."""
+        hidden, table = self.first_state(filter.method)
+        model, values = self.start(leave_out=hidden)
+        shown = [p.describe(k) for k, p in self.priors.items() if k in hidden or p.form == "fixed"]
+        label = f"{title}[{', '.join([filter.method.name, *self.notes, *shown, *remarks])}]"
         inputs = pytensor.shared(self.series.inputs)
         add_filtered(model, filter, self.theta(values, inputs), self.series, inputs, table, label)
         return model

@@ -7,11 +7,9 @@ from typing import Any
 
 import numpy as np
 import pymc as pm
-import pytensor
 
 from dynzoo import graphs
 from dynzoo.arguments import check_count
-from dynzoo.distribution import add_filtered
 from dynzoo.filters.contract import Method
 from dynzoo.filters.kalman import KALMAN
 from dynzoo.filters.orbit import DIRECT
@@ -99,13 +97,7 @@ def build_simulated(
     kind = Interpreted if isinstance(plan.system, Simulator) else Simulated
     filter = kind(method, plan.system, plan.family, summaries=summaries, budget=budget)
     filter.kernel("simulate")  # a function that cannot be traced fails here, not half-way
-    hidden, table = plan.first_state(method)
-    model, values = plan.start(leave_out=hidden)
-    shown = [p.describe(k) for k, p in plan.priors.items() if k in hidden or p.form == "fixed"]
-    label = f"LikelihoodFree[{', '.join([name, *plan.notes, *shown])}]"
-    inputs = pytensor.shared(plan.series.inputs)
-    add_filtered(model, filter, plan.theta(values, inputs), plan.series, inputs, table, label)
-    return model
+    return plan.build_with("LikelihoodFree", filter)
 
 
 def _method(system: Any, name: str) -> Method:
