@@ -10,7 +10,7 @@ import xarray as xr
 from dynzoo.distribution import Term
 from dynzoo.filters.contract import Operation
 from dynzoo.jit import Array
-from dynzoo.likelihood import filtered_terms, thetas_at, times_of
+from dynzoo.likelihood import filtered_terms, thetas_among, thetas_at, times_of
 from dynzoo.results import flat_values, for_each_series
 
 BATCH_VALUES = 5_000_000  # probabilities held at once: 40 MB
@@ -56,8 +56,7 @@ def _of_series(model: pm.Model, term: Term, values: dict[str, Array], count: int
     rows, size = len(term.data[0]), getattr(term.filter.system, "regimes", 2)
     total, step = np.zeros(rows * size), max(BATCH_VALUES // (rows * size), 1)
     for first in range(0, count, step):
-        batch = {name: value[first : first + step] for name, value in values.items()}
-        thetas = thetas_at(model, term, batch, min(step, count - first))
+        thetas = thetas_among(model, term, values, range(count)[first : first + step])
         total += _run(term, "marginals", thetas, rows * size).sum(axis=0)
     probability = total.reshape(rows, size) / count
     if term.filter.method.most_likely is None:

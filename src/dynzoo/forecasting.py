@@ -12,7 +12,7 @@ from dynzoo.distribution import Term
 from dynzoo.filters.contract import MAX_SEED
 from dynzoo.filters.generation import LOOK_AHEAD
 from dynzoo.jit import Array
-from dynzoo.likelihood import columns_of, filtered_terms, thetas_at, times_of
+from dynzoo.likelihood import columns_of, filtered_terms, thetas_among, times_of
 from dynzoo.plans.panel import table_of
 from dynzoo.results import accuracy_of, flat_values, for_each_series, posterior_of
 from dynzoo.series import as_inputs, check_rows
@@ -136,9 +136,8 @@ def _observe(
     columns = term.data[0].shape[1]
     records = np.concatenate([np.zeros((*states.shape[:2], columns)), states], axis=2)
     for batch in batches(len(states), len(term.data[0])):
-        count = batch.stop - batch.start
-        thetas = thetas_at(model, term, {k: v[batch] for k, v in values.items()}, count)
-        given, seed = records[batch].reshape(count, -1), int(rng.integers(MAX_SEED))
+        thetas = thetas_among(model, term, values, batch)
+        given, seed = records[batch].reshape(len(batch), -1), int(rng.integers(MAX_SEED))
         out = term.filter.run("replicate", thetas, term.data, given=given, seed=seed)[1]
-        records[batch] = out.reshape(records[batch].shape)
+        records[batch] = out.reshape(len(batch), *records.shape[1:])
     return records[..., :columns]

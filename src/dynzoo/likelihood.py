@@ -123,6 +123,13 @@ def thetas_at(model: pm.Model, term: Term, values: Mapping[str, Array], count: i
     return function(count, *arguments)[0]
 
 
+def thetas_among(model: pm.Model, term: Term, values: Mapping[str, Array], chosen: range) -> Array:
+    """`thetas_at` for some of the draws."""
+    return thetas_at(
+        model, term, {name: each[chosen] for name, each in values.items()}, len(chosen)
+    )
+
+
 @lru_cache(maxsize=8)
 def _theta_function(theta: Any, free: tuple[Any, ...]) -> tuple[list[Any], Callable[..., Any]]:
     used = set(ancestors([theta], blockers=free))

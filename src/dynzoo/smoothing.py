@@ -2,6 +2,7 @@
 
 import warnings
 from concurrent.futures import ThreadPoolExecutor
+from itertools import batched
 
 import numpy as np
 import pymc as pm
@@ -12,7 +13,7 @@ from dynzoo.arguments import Seed
 from dynzoo.distribution import Term
 from dynzoo.filters.contract import MAX_ACCURACY, MAX_SEED
 from dynzoo.jit import Array
-from dynzoo.likelihood import filtered_terms, thetas_at, times_of
+from dynzoo.likelihood import filtered_terms, thetas_among, times_of
 from dynzoo.results import accuracy_of, flat_values, for_each_series, posterior_of
 
 MAX_VALUES = 500_000_000  # 4 GB
@@ -77,10 +78,10 @@ def as_states(term: Term, states: Array, posterior: xr.Dataset) -> xr.Dataset:
     )
 
 
-def batches(count: int, width: int) -> list[slice]:
+def batches(count: int, width: int) -> list[range]:
     """Few enough draws at a time to bound the memory, and to obey Ctrl-C."""
     size = int(np.clip(BATCH_VALUES // width, 1, BATCH_DRAWS))
-    return [slice(first, min(first + size, count)) for first in range(0, count, size)]
+    return [range(first, min(first + size, count)) for first in range(0, count, size)]
 
 
 def _tail_suffices(term: Term, thetas: Array, room: int, accuracy: int, seed: int) -> bool:
@@ -114,12 +115,11 @@ def draw_states(
     method, rows = term.filter.method, len(term.data[0])
     is_short = method.draws_tail and kept < rows
     if is_short and not method.exact:
-        trials = np.arange(0, count, -(-count // TRIALS))
-        tried = thetas_at(model, term, {k: v[trials] for k, v in values.items()}, len(trials))
+        tried = thetas_among(model, term, values, range(0, count, -(-count // TRIALS)))
         is_short = _tail_suffices(term, tried, kept * size, least, seed)
     room = size * (kept if is_short else rows)
 
-    def fill(batch: slice, thetas: Array) -> None:
+    def fill(batch: range, thetas: Array) -> None:
         for accuracy in range(least, min(least + 2, MAX_ACCURACY + 1)):
             pending = batch.start + np.flatnonzero(failed[batch])
             done, out = term.filter.run(
@@ -132,14 +132,9 @@ def draw_states(
             )
             states[pending], failed[pending] = out[:, room - kept * size :], ~np.isfinite(done)
 
-    parts, cores = batches(count, rows * size), cpu_count()
-    with ThreadPoolExecutor(cores) as threads:
-        for group in (parts[i : i + cores] for i in range(0, len(parts), cores)):
-            chosen = ({k: v[each] for k, v in values.items()} for each in group)
-            thetas = [
-                thetas_at(model, term, v, g.stop - g.start)
-                for v, g in zip(chosen, group, strict=True)
-            ]
+    with ThreadPoolExecutor(cores := cpu_count()) as threads:
+        for group in batched(batches(count, rows * size), cores, strict=False):
+            thetas = [thetas_among(model, term, values, batch) for batch in group]
             list(threads.map(fill, group, thetas))
     if failed.mean() > TOLERATED:
         raise ValueError(
