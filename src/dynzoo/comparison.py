@@ -19,8 +19,9 @@ from dynzoo.likelihood import filtered_terms, times_of
 from dynzoo.progress import progress_bar
 from dynzoo.results import accuracy_of, fitted_data, flat_values, posterior_of
 from dynzoo.sampling.evidence import log_evidence
+from dynzoo.sampling.job import Job
 from dynzoo.sampling.posterior import Posterior, Sample
-from dynzoo.sampling.strategy import Job, sample_posterior
+from dynzoo.sampling.strategy import sample_posterior
 from dynzoo.systems import Linear
 
 BLOCKS, BLOCK_DRAWS = 20, 8  # of the predicted rows, whose scatter gives the prediction's error

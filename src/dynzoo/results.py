@@ -1,8 +1,10 @@
 """A fit's draws as the filters take them, and results for each series of a model."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from itertools import product
 from typing import Any
 
+import numpy as np
 import pandas as pd
 import pymc as pm
 import xarray as xr
@@ -16,11 +18,35 @@ from dynzoo.systems.nonlinear import NOISES
 
 def posterior_of(model: pm.Model, idata: Any) -> xr.Dataset:
     """The posterior of a fit, once it is seen to have this model's variables."""
+    posterior = _posterior(idata)
+    if absent := [each.name for each in model.root.free_RVs if each.name not in posterior]:
+        raise ValueError(f"The fit has no {absent}, so it belongs to another model.")
+    return posterior
+
+
+def _posterior(idata: Any) -> xr.Dataset:
     if not isinstance(idata, xr.DataTree) or "posterior" not in idata:
         raise TypeError(f"Expected all that dynzoo.fit returns, not a {type(idata).__name__}.")
-    if absent := [each.name for each in model.root.free_RVs if each.name not in idata["posterior"]]:
-        raise ValueError(f"The fit has no {absent}, so it belongs to another model.")
     return idata["posterior"].to_dataset().transpose("chain", "draw", ...)
+
+
+def parameters_of(idata: Any) -> dict[str, xr.DataArray]:
+    """The variables of a fit's posterior, sampled paths aside."""
+    return {str(k): v for k, v in _posterior(idata).items() if not any(map(is_time, v.dims))}
+
+
+def is_time(dimension: Any) -> bool:
+    """Whether a dimension grows with the series. It may have a prefix, such as a model's name."""
+    return dimension == "time" or str(dimension).endswith(("::time", "_time"))
+
+
+def entries(variables: Mapping[str, xr.DataArray]) -> Iterator[tuple[str, Array]]:
+    """The label, such as ``phi[1]``, and the `(chains, draws)` of each number in the variables."""
+    for name, variable in variables.items():
+        labels = product(*(variable[dim].values for dim in variable.dims[2:]))
+        for index, label in zip(np.ndindex(variable.shape[2:]), labels, strict=True):
+            entry = f"{name}[{', '.join(map(str, label))}]" if label else name
+            yield entry, variable.values[:, :, *index]
 
 
 def flat_values(model: pm.Model, given: Any) -> tuple[dict[str, Array], int]:

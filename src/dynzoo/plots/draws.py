@@ -1,7 +1,5 @@
 """The draws behind the figures of a fit, few enough to bound their time and memory."""
 
-from collections.abc import Iterator
-
 import numpy as np
 import pymc as pm
 import xarray as xr
@@ -26,17 +24,6 @@ def thinned(model: pm.Model, idata: xr.DataTree, most: int) -> xr.DataTree:
     cost = sum(len(each.data[0]) * max(len(each.filter.system.state_names), 1) for each in terms)
     count = min(most, max(WORK // cost, FEWEST_DRAWS))
     return idata.isel(draw=slice(0, None, -(-sizes["chain"] * sizes["draw"] // count)))
-
-
-def entries(idata: xr.DataTree) -> Iterator[tuple[str, Array]]:
-    """The label and the `(chains, draws)` of each number in the posterior, sampled paths aside."""
-    for name, variable in idata["posterior"].to_dataset().transpose("chain", "draw", ...).items():
-        dims = variable.dims[2:]
-        if any(str(dim).endswith("time") for dim in dims):
-            continue
-        for index in np.ndindex(variable.shape[2:]):
-            labels = [str(variable[dim].values[i]) for dim, i in zip(dims, index, strict=True)]
-            yield f"{name}" + f"[{', '.join(labels)}]" * bool(dims), variable.values[:, :, *index]
 
 
 def column_labels(model: pm.Model, term: Term, name: str) -> list[str]:

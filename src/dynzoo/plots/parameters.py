@@ -4,7 +4,7 @@ import xarray as xr
 from matplotlib.figure import Figure
 
 from dynzoo.plots.canvas import MARGIN, WIDTH, finished, wrapped
-from dynzoo.plots.draws import entries
+from dynzoo.results import entries, parameters_of
 
 MAX_PARAMETERS = 12
 TRACE_DRAWS = 1000
@@ -31,9 +31,8 @@ def posterior(idata: xr.DataTree) -> Figure:
     import matplotlib.pyplot as plt
     from arviz_plots import plot_trace_dist
 
-    if not isinstance(idata, xr.DataTree) or "posterior" not in idata:
-        raise TypeError(f"Expected all that dynzoo.fit returns, not a {type(idata).__name__}.")
-    moving = [(k, v) for k, v in entries(idata) if (v.max(axis=1) > v.min(axis=1)).all()]
+    numbers = entries(parameters_of(idata))
+    moving = [(k, v) for k, v in numbers if (v.max(axis=1) > v.min(axis=1)).all()]
     if not (shown := moving[:MAX_PARAMETERS]):
         raise ValueError("Some chain never moved, so there is no density to draw.")
     # Numbers stand in for the labels, which may hold what a DataTree's names may not.

@@ -5,7 +5,7 @@ import pandas as pd
 import xarray as xr
 
 from dynzoo.plots.canvas import QUANTILES, each_line, quantiles
-from dynzoo.plots.draws import entries
+from dynzoo.results import entries, parameters_of
 from dynzoo.sampling.checks import mixing
 
 LEVELS = [f"q{round(100 * each):02}" for each in QUANTILES]
@@ -22,7 +22,7 @@ def parameter_table(idata: xr.DataTree) -> pd.DataFrame:
     """The mean, sd, quantiles, R-hat and effective sample size of each parameter."""
     rows = [
         (name, draws.mean(), draws.std(), *quantiles(draws.ravel()), *map(float, mixing(draws)))
-        for name, draws in entries(idata)
+        for name, draws in entries(parameters_of(idata))
     ]
     return pd.DataFrame(rows, columns=["parameter", "mean", "sd", *LEVELS, "r_hat", "ess"])
 

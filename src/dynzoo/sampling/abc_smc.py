@@ -14,9 +14,9 @@ from scipy.special import softmax
 
 from dynzoo.jit import Array
 from dynzoo.sampling.particles import Particles, Simulations
+from dynzoo.sampling.population import ImpossibleData
 from dynzoo.sampling.proposals import KernelMixture
 from dynzoo.sampling.reduction import Reduction, learn_reduction
-from dynzoo.sampling.smc import ImpossibleData
 
 ROUND = 4000  # simulations at a time, over all chains
 PER_SUMMARY = 20  # and at least this many for each term of the regression

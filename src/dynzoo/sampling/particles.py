@@ -21,10 +21,8 @@ from dynzoo.summaries import summariser
 BATCH_VALUES = 1_000_000  # simulated at a time: many series for a vectorized function, yet 8 MB
 SUMMARY_VALUES = 25_000  # summarised at a time, so that the work stays in the processor's cache
 CENTRES = 300  # of a proposal
-SCOUTS, REACH = (
-    6,
-    2.0,
-)  # one centre in so many goes so much further out, to bound the tails' weights
+# One centre in so many goes so much further out, to bound the tails' weights.
+SCOUTS, REACH = 6, 2.0
 
 
 @dataclass(frozen=True)

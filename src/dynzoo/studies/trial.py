@@ -3,7 +3,6 @@
 import warnings
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
-from itertools import product
 from typing import Any
 
 import numpy as np
@@ -12,6 +11,7 @@ import xarray as xr
 
 from dynzoo.fitting import fit
 from dynzoo.jit import Array
+from dynzoo.results import entries, parameters_of
 from dynzoo.sampling.population import ImpossibleData
 from dynzoo.smoothing import smooth
 from dynzoo.studies.measures import quantiles_of, summarise
@@ -60,11 +60,7 @@ class Trial:
             )
         except ImpossibleData as error:
             return Result(str(error))
-        variables = {
-            str(name): variable
-            for name, variable in idata["posterior"].data_vars.items()
-            if not any(is_time(dim) for dim in variable.dims)
-        }
+        variables = parameters_of(idata)
         if self.first_state and not idata.attrs["problems"]:
             thinned = idata.isel(draw=slice(0, None, -(-draws // STATE_DRAWS)))
             for name, path in smooth(model, thinned, random_seed=rng).isel(time=0).items():
@@ -86,11 +82,6 @@ def build_model(
     return model
 
 
-def is_time(dimension: Any) -> bool:
-    """Whether a dimension grows with the series. It may have a prefix, such as a model's name."""
-    return dimension == "time" or str(dimension).endswith(("::time", "_time"))
-
-
 def _entries(
     variables: Mapping[str, xr.DataArray], truths: Mapping[str, Any]
 ) -> Iterator[tuple[str, Array, float]]:
@@ -101,7 +92,5 @@ def _entries(
             truth = np.broadcast_to(known, variable.shape[2:])
         except ValueError:  # the data come from a model in which this name has another shape
             truth = np.full(variable.shape[2:], np.nan)
-        labels = product(*(variable[dim].values for dim in variable.dims[2:]))
-        for index, label in zip(np.ndindex(truth.shape), labels, strict=True):
-            entry = f"{name}[{', '.join(map(str, label))}]" if label else name
-            yield entry, variable.values[:, :, *index].astype(float), float(truth[index])
+        for (label, draws), each in zip(entries({name: variable}), truth.flat, strict=True):
+            yield label, draws.astype(float), float(each)

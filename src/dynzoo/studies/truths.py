@@ -19,10 +19,11 @@ from dynzoo import graphs
 from dynzoo.filters.families import FAMILIES
 from dynzoo.priors.defaults import FAMILY_PRIORS
 from dynzoo.priors.forms import as_prior, draws_of
+from dynzoo.results import is_time
 from dynzoo.series import SCALE_ATTRIBUTE
 from dynzoo.simulation import EscapeError
 from dynzoo.studies.design import Design, first_states
-from dynzoo.studies.trial import build_model, is_time
+from dynzoo.studies.trial import build_model
 from dynzoo.systems.nonlinear import NOISES
 
 type Draw = Callable[[np.random.Generator], dict[str, np.ndarray]]
