@@ -74,6 +74,13 @@ def test_a_vector_as_long_as_the_panel_is_not_split():
     np.testing.assert_allclose(xr.corr(y, y.shift(time=1), "time"), 0.4 / 1.3, atol=0.04)
 
 
+def test_a_panel_prints_alike_each_time_that_it_is_built():
+    """A stored fit or study is matched with its model by that text."""
+    system = dz.systems.autoregression(1)
+    models = [dz.models.panel(system, TABLE, factory=linear_gaussian) for _ in range(8)]
+    assert len({model.str_repr() for model in models}) == 1
+
+
 def test_each_series_has_its_own_first_state():
     y = [[0.1, 0.9], [0.5, 0.6, 0.3]]
     model = dz.models.panel(quadratic, y, factory=partial(berliner, method="direct"))

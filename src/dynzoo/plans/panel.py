@@ -135,8 +135,9 @@ def add_common(
         dims = example.named_vars_to_dims.get(name) or _unnamed(name, variable.type.shape)
         for dim, size in zip(dims, variable.type.shape, strict=True):
             model.add_coord(dim, example.coords.get(dim) or range(size))
-        for data in set(graph_inputs([variable])) & set(example.data_vars):
-            model.register_data_var(data)
+        for data in graph_inputs([variable]):
+            if data in example.data_vars:
+                model.register_data_var(data)
         transform, shared = example.rvs_to_transforms[variable], False
         if name in pooled:
             each = _pooled(model, variable, transform, len(names), (series, *dims))
