@@ -9,7 +9,6 @@ as it must.
 import math
 from typing import NamedTuple
 
-from dynzoo.filters.attractor import BROAD_CHAOS
 from dynzoo.filters.cells import CELL_FIELDS
 from dynzoo.filters.observation import BOUNDED
 from dynzoo.filters.passes import Losses
@@ -18,6 +17,7 @@ from dynzoo.jit import Array, routine
 
 FINER = 0.1  # on the lumps of a whole series: the finest with which rows are taken again
 REFINING = 0.03  # on the lumps, each time that the same rows are taken again
+SHRINKING = 0.5  # nats a row. Slower maps do as well, since the finest lumps are seldom needed
 EASY_ROWS = 600  # the series whose lumps serve a longer one between its near misses
 AT_EDGE = 0.01  # the share of a step's mass that sends a pass back, at accuracy 0
 
@@ -41,7 +41,7 @@ def coarse_and_fine(rows: int, thin_attractor: bool) -> tuple[float, float, floa
         coarse, fine = max(merge_gap(2 * EASY_ROWS) / merge_gap(rows), 1.0), 1.0
     if BOUNDED:  # whose edges cut the lumps at every row
         coarse = fine = 1.0
-    return coarse, fine, math.log(coarse / fine) / BROAD_CHAOS
+    return coarse, fine, math.log(coarse / fine) / SHRINKING
 
 
 @routine

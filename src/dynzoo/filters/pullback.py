@@ -140,7 +140,7 @@ def lay_panels(
     return count, dropped
 
 
-@routine
+@inline
 def pull_back(
     old: Array,
     branches: Array,
@@ -217,15 +217,15 @@ def pull_back(
 @routine
 def thin(cells: Array, total: float, tol: Tolerances, kept: Array, drawing: bool) -> int:
     """Copy the cells to `kept`, scaled to a total of 1: drop the light, merge the crowded."""
-    count, lightest, scale, log_total = 0, math.exp(-tol.depth), 1.0 / total, math.log(total)
+    count, scale = 0, 1.0 / total
     for i in range(len(cells)):
         cell = cells[i]
         cell[MASS] *= scale
-        if cell[MASS] * cell[WEIGHT] < lightest:
+        if cell[MASS] * cell[WEIGHT] < tol.lightest:
             continue
         fields = COEFFICIENTS
         if cell[IS_PANEL]:
-            cell[COEFFICIENTS] -= log_total
+            cell[COEFFICIENTS] -= math.log(total)
             if is_lump(cell[HALF], cell[MASS] * cell[WEIGHT], cell[SHARPNESS], tol):
                 make_lump(cell, tol.density, drawing)
                 cell[HALF] = max(cell[HALF], tol.finest)
@@ -249,7 +249,7 @@ def thin(cells: Array, total: float, tol: Tolerances, kept: Array, drawing: bool
     return count
 
 
-@routine
+@inline
 def advance(
     old: Array,
     branches: Array,
@@ -281,7 +281,7 @@ def advance(
         for i in range(count):
             total += cells[i, MASS] * cells[i, WEIGHT]
         if count < 0 or math.exp(-SURPRISE) < total < math.inf:
-            return count, total, shift, at_edge and at_edge / (total * math.exp(shift))
+            return count, total, shift, at_edge / (total * math.exp(shift) if shift else total)
         if total == math.inf:
             shift += 600.0
             continue

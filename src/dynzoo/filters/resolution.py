@@ -1,5 +1,6 @@
 """How finely the backward filter holds its cells: at each accuracy, and in each place."""
 
+import math
 from typing import NamedTuple
 
 from dynzoo.filters.attractor import mean_density
@@ -13,6 +14,7 @@ from dynzoo.jit import Array, inline, routine
 
 RESOLUTION = 8.0  # however wide the noise, this share of the domain or the attractor matters
 NARROWEST_PANEL = 1e5  # in float64 steps: below it, rounding spoils the polynomial
+STEERING_DEPTH = 14.0  # at accuracy 0. What it drops is worth about 0.001 nats in 10,000 rows
 TRANSIENT = 200  # rows by which an orbit is on a thin attractor, where panels are made exact
 
 
@@ -20,6 +22,7 @@ class Tolerances(NamedTuple):
     """Lengths are in units of what the data resolve, and shrink with the root of a cell's share."""
 
     depth: float  # nats below the total at which a cell is dropped
+    lightest: float  # the same, as a share
     merge: float  # the gap below which lumps merge
     lump: float  # the half-width below which a panel becomes a lump
     widest: float  # the half-width that no lump exceeds, however light
@@ -43,8 +46,10 @@ def tolerances(
     """Errors add up over the rows, and the posterior narrows, so longer series are held tighter."""
     tighten = 0.05**accuracy
     width = min(domain[1] - domain[0], domain[4] - domain[3])
+    depth = max(18.0 * 1.8**accuracy if accuracy else STEERING_DEPTH, depth)
     return Tolerances(
-        max(18.0 * 1.8**accuracy, depth),
+        depth,
+        math.exp(-depth),
         tighten * merge_gap(rows),
         tighten * 2e-3,
         0.2 * 0.4**accuracy,
@@ -61,6 +66,7 @@ def relax(tol: Tolerances, slack: float) -> Tolerances:
     merge = tol.merge * slack
     return Tolerances(
         tol.depth,
+        tol.lightest,
         merge,
         max(tol.lump, min(merge, tol.lump * slack)),
         max(tol.widest, merge),
