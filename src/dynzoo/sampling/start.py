@@ -15,6 +15,7 @@ NEGLIGIBLE = 12.0  # nats below the best at which another mode holds no mass wor
 SAME_MODE = 4.0  # squared standard deviations for each unknown
 WIDEST = 2.0  # a direction that the density leaves flat gets this many prior spreads
 SHORTEST_STRETCH = 8
+JOINED = 0.005  # in prior spreads and in nats: the distance within which two points are one
 JITTER = 0.05
 
 
@@ -50,7 +51,7 @@ def find_start(posterior: Posterior, accuracy: int, rng: np.random.Generator) ->
     peaks: list[tuple[int, float]] = []
     if posterior.rugged:
         climbed, peaks = _along_stretches(posterior, accuracy, scale, draws)
-        tops = [_climb(density, z) for z in climbed if np.isfinite(density(z)[0])]
+        tops = _climb_each(density, climbed)
     for batch in (order[:CLIMBS], order[CLIMBS:]):
         tops = sorted(tops + [_climb(density, draws[i]) for i in batch], key=lambda top: -top[0])
         height, best = tops[0]
@@ -58,7 +59,7 @@ def find_start(posterior: Posterior, accuracy: int, rng: np.random.Generator) ->
         distances = np.array([np.sum(np.linalg.solve(root, z - best) ** 2) for _, z in tops])
         same = distances < SAME_MODE * posterior.size
         rivals = ~same & (np.array([each for each, _ in tops]) > height - NEGLIGIBLE)
-        if same.all():
+        if same.all() or (same.sum() >= CLIMBS and not rivals.any()):
             break
     one_mode = same.sum() >= 2 and not rivals.any()
     return Start(
@@ -97,12 +98,25 @@ def _along_stretches(
         density = posterior.density(accuracy, posterior.initial, np.diag(scale), rows)
         if points is None:
             points = sorted(draws, key=lambda z: -density(z)[0])[:CLIMBS]
-        points = [_climb(density, z)[1] for z in points if np.isfinite(density(z)[0])]
+        points = [z for _, z in _climb_each(density, points)]
         # On fewer rows, a noise near 0 can fit by accident.
         if points and rows >= 2 * posterior.size:
             peaks.append((rows, max(density(z)[0] for z in points)))
         rows *= 2
     return points or [], peaks
+
+
+def _climb_each(density: Density, points: list[Array]) -> list[tuple[float, Array]]:
+    """The top above each possible point. Points that an earlier climb has joined climb once."""
+    starts: list[Array] = []
+    tops: list[tuple[float, Array]] = []
+    for z in points:
+        if np.isfinite(height := density(z)[0]):
+            start = np.append(z, height)
+            twins = [np.abs(start - other).max() < JOINED for other in starts]
+            tops.append(tops[twins.index(True)] if any(twins) else _climb(density, z))
+            starts.append(start)
+    return tops
 
 
 def _climb(density: Density, z: Array) -> tuple[float, Array]:
