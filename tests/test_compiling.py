@@ -7,7 +7,9 @@ import sys
 import numba
 import pytensor
 import pytensor.tensor as pt
+from numba.core.codegen import JITCodeLibrary
 
+from dynzoo.jit import _Unfinished
 from dynzoo.systems.tracing import compile_scalars
 
 # Prints what Numba compiled for a fit by NUTS and one by SMC, given the rows and a prior's bound.
@@ -63,3 +65,10 @@ def test_systems_keep_apart_when_pytensor_caches_nothing():
     with pytensor.config.change_flags(numba__cache=False):
         square, cube = (compile_scalars([[z]], [each]) for each in (z * z, z * z * z))
     assert square.key != cube.key
+
+
+def test_what_is_overridden_in_numba_still_exists():
+    """A renamed method would silently bring back the slow compilation."""
+    overridden = {name for name in vars(_Unfinished) if not name.startswith("__")} - {"_abc_impl"}
+    assert len(overridden) == 4
+    assert overridden <= set(dir(JITCodeLibrary))

@@ -36,7 +36,8 @@ class _Unfinished(JITCodeLibrary):
     """The LLVM code of a function that only other functions call.
 
     Numba would optimise it and make machine code of it, and do so again in each of its callers.
-    Doing that in the outermost one alone takes about half as long.
+    Doing that in the outermost one alone takes about half as long. Such a function has no Python
+    environment, so it cannot print or use object mode.
     """
 
     codegen = SimpleNamespace(set_env=lambda _name, _environment: None)  # none is needed
@@ -125,6 +126,27 @@ def stack_zeros(_typing: Any, size: Any) -> Any:
         return array._getvalue()
 
     return vector(size), generate
+
+
+@intrinsic(prefer_literal=True)
+def as_tuple(_typing: Any, vector: Any, size: Any) -> Any:
+    """The first `size` values of a vector, where `size` is a constant.
+
+    Numba's `to_fixed_tuple` fills its tuple in a loop, through memory, which stalls a hot kernel.
+    """
+    if not isinstance(size, numba.types.IntegerLiteral) or vector.ndim != 1:
+        return None
+    values = numba.types.UniTuple(vector.dtype, size.literal_value)
+
+    def generate(context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
+        array = context.make_array(vector)(context, builder, arguments[0])
+        places = [
+            cgutils.get_item_pointer(context, builder, vector, array, [cgutils.intp_t(i)])
+            for i in range(len(values))
+        ]
+        return context.make_tuple(builder, values, [builder.load(each) for each in places])
+
+    return values(vector, size), generate
 
 
 @intrinsic

@@ -8,7 +8,6 @@ import math
 from typing import Any
 
 import numpy as np
-from numba.np.unsafe.ndarray import to_fixed_tuple
 
 from dynzoo.estimators.estimate import Estimate, conclude
 from dynzoo.estimators.minimum import evolve, on_edge, scatter
@@ -27,7 +26,7 @@ from dynzoo.filters.branches import (
     invert,
 )
 from dynzoo.filters.dynamics import INPUTS, PARAMS, VARIES, observe
-from dynzoo.jit import Array, inline, routine
+from dynzoo.jit import Array, as_tuple, inline, routine
 from dynzoo.systems import Flow, Map
 
 TAIL = 40  # rows after which the last state is forgotten
@@ -201,12 +200,12 @@ def pull_back(
     domain, count = (ranges[0, 0], ranges[0, 1], 0, ranges[0, 2], ranges[0, 3], PROBES), 0
     last = len(table) - 1
     for b in range(len(points)):
-        theta, x, squares, missed = to_fixed_tuple(points[b], POINT), points[b, PARAMS], 0.0, 0.0
+        theta, x, squares, missed = as_tuple(points[b], POINT), points[b, PARAMS], 0.0, 0.0
         stale = b == 0
         for i in range(PARAMS):
             stale |= points[b, i] != points[b - 1, i]
         for k in range(last, -1, -1):
-            row = (theta, to_fixed_tuple(inputs[k], INPUTS), 0.0)
+            row = (theta, as_tuple(inputs[k], INPUTS), 0.0)
             if k < last:
                 if stale or VARIES:
                     count, stale = find_branches(row, domain, branches), False

@@ -4,13 +4,12 @@ import math
 from dataclasses import dataclass
 
 import numpy as np
-from numba.np.unsafe.ndarray import to_fixed_tuple
 
 from dynzoo.estimators.problem import Problem
 from dynzoo.features.stepping import POINT, SENSITIVE, advance, begin, run
 from dynzoo.filters.dynamics import COLUMNS, INPUTS, PARAMS, STATES, observe, observe_by_params
 from dynzoo.filters.solver import SOLUTION, WORK_ROWS
-from dynzoo.jit import Array, Indices, routine
+from dynzoo.jit import Array, Indices, as_tuple, routine
 
 TOLERANCE = 1e-7  # of the solver, for each step
 WILD = 1e3  # in prior spreads: a state this far out is no guess at all
@@ -92,11 +91,11 @@ def trace(
     rows, gain, solution = int(settings[0, 0]), settings[0, 1], work[SOLUTION]
     size = SENSITIVE if slopes.shape[1] else STATES
     for b in range(len(points)):
-        theta, first, length = to_fixed_tuple(points[b], POINT), int(starts[b, 0]), math.inf
+        theta, first, length = as_tuple(points[b], POINT), int(starts[b, 0]), math.inf
         begin(work, points[b])
         last = min(first + rows, len(inputs)) - 1
         for k in range(first, last + 1):
-            state, now = to_fixed_tuple(solution, STATES), to_fixed_tuple(inputs[k], INPUTS)
+            state, now = as_tuple(solution, STATES), as_tuple(inputs[k], INPUTS)
             seen, at = observe(state, theta, now), (k - first) * (COLUMNS + STATES)
             for c in range(COLUMNS):
                 values[b, at + c] = seen[c]

@@ -8,12 +8,11 @@ import math
 from dataclasses import dataclass
 
 import numpy as np
-from numba.np.unsafe.ndarray import to_fixed_tuple
 
 from dynzoo.features.stepping import POINT, SENSITIVE, advance, begin, run
 from dynzoo.filters.dynamics import COLUMNS, FLOW, PARAMS, STATES, observe, step
 from dynzoo.filters.solver import LARGEST, SOLUTION, WORK_ROWS
-from dynzoo.jit import Array, inline, routine
+from dynzoo.jit import Array, as_tuple, inline, routine
 from dynzoo.systems import Flow, Map
 
 TRANSIENT = 1000  # steps that are left out, at least
@@ -98,7 +97,7 @@ def wander(points: Array, settings: Array, work: Array, orbits: Array, totals: A
     for b in range(len(points)):
         if not math.isnan(totals[b, 0]):
             continue
-        theta = to_fixed_tuple(points[b], POINT)
+        theta = as_tuple(points[b], POINT)
         begin(work, points[b])
         for i in range(STATES * PARAMS):
             work[LARGEST, STATES + i] = UNWATCHED
@@ -106,7 +105,7 @@ def wander(points: Array, settings: Array, work: Array, orbits: Array, totals: A
             totals[b, 1 + i] = 0.0
         time, norms, interval, length, at, due = 0.0, 0.0, settings[0, 4], math.inf, 0, 0
         for k in range(-transient, steps):
-            state = to_fixed_tuple(solution, STATES)
+            state = as_tuple(solution, STATES)
             if k == due and at < orbits.shape[1]:
                 seen = observe(state, theta, (time,))
                 for i in range(COLUMNS):

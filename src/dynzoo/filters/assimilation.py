@@ -8,7 +8,6 @@ import math
 from typing import Any
 
 import numpy as np
-from numba.np.unsafe.ndarray import to_fixed_tuple
 
 from dynzoo.filters.belief import MEAN, SQUARE, add_outer, cholesky, cov_at
 from dynzoo.filters.dynamics import (
@@ -29,7 +28,7 @@ from dynzoo.filters.observation import (
     family_peak,
     family_score,
 )
-from dynzoo.jit import Array, blank, inline, routine, stack_zeros
+from dynzoo.jit import Array, as_tuple, blank, inline, routine, stack_zeros
 
 GAUSSIAN = blank("GAUSSIAN")  # whether the family is the normal one
 
@@ -80,7 +79,7 @@ def along(mean: Array, axis: Array, s: float, row: Row, column: int) -> tuple[fl
     state, slope = stack_zeros(STATES), 0.0
     for i in range(STATES):
         state[i] = mean[i] + s * axis[i]
-    values = observe(to_fixed_tuple(state, STATES), row[0], row[1])
+    values = observe(as_tuple(state, STATES), row[0], row[1])
     for i in range(STATES):
         slope += values[COLUMNS + column * STATES + i] * axis[i]
     return values[column], slope
@@ -133,7 +132,7 @@ def curving(belief: Array, values: Any, row: Row, column: int, scale: float, axi
     for j in range(STATES):
         for i in range(STATES):
             state[i] = belief[MEAN + i] + root[i * STATES + j]
-        moved, squares = observe(to_fixed_tuple(state, STATES), row[0], row[1]), 0.0
+        moved, squares = observe(as_tuple(state, STATES), row[0], row[1]), 0.0
         for k in range(STATES):
             bend = 0.0
             for i in range(STATES):
@@ -151,7 +150,7 @@ def curving(belief: Array, values: Any, row: Row, column: int, scale: float, axi
 @inline
 def predict(belief: Array, row: Row, column: int, axis: Array) -> tuple[Any, float]:
     """`observe` at the mean, and a column's variance. `axis` gets the covariance with the state."""
-    values, variance = observe(to_fixed_tuple(belief[MEAN:], STATES), row[0], row[1]), 0.0
+    values, variance = observe(as_tuple(belief[MEAN:], STATES), row[0], row[1]), 0.0
     for i in range(STATES):
         for j in range(STATES):
             axis[i] += belief[cov_at(i, j)] * values[COLUMNS + column * STATES + j]

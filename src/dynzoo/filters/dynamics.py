@@ -10,9 +10,7 @@ the new regime. The step into that row is the first with the new values.
 
 from typing import Any
 
-from numba.np.unsafe.ndarray import to_fixed_tuple
-
-from dynzoo.jit import Array, blank, inline
+from dynzoo.jit import Array, as_tuple, blank, inline
 
 STATES = blank("STATES")
 PARAMS = blank("PARAMS")
@@ -40,22 +38,22 @@ type Leg = tuple[Any, Any, float]
 @inline
 def theta_at(theta: Array, k: int) -> Any:
     changed = len(theta) > THETA and k >= theta[2 * THETA]
-    return to_fixed_tuple(theta[THETA * changed :], THETA)
+    return as_tuple(theta[THETA * changed :], THETA)
 
 
 @inline
 def read_leg(theta: Array, inputs: Array, k: int) -> Leg:
     """The leg out of row k. For k = -1, it has the first row's theta."""
     end = inputs[min(k + 1, len(inputs) - 1), 0]
-    return theta_at(theta, k + 1), to_fixed_tuple(inputs[max(k, 0)], INPUTS), end
+    return theta_at(theta, k + 1), as_tuple(inputs[max(k, 0)], INPUTS), end
 
 
 @inline
 def read_row(theta: Array, y: Array, inputs: Array, k: int) -> Row:
     return (
         theta_at(theta, k),
-        to_fixed_tuple(inputs[k], INPUTS),
-        to_fixed_tuple(y[k], COLUMNS),
+        as_tuple(inputs[k], INPUTS),
+        as_tuple(y[k], COLUMNS),
     )
 
 

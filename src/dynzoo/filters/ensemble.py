@@ -6,7 +6,6 @@ Its random numbers are the same at every theta, so its likelihood is smooth.
 import math
 
 import numpy as np
-from numba.np.unsafe.ndarray import to_fixed_tuple
 
 from dynzoo.filters.assimilation import normal_update
 from dynzoo.filters.cloud import cloud_size, drift, jolt, scatter
@@ -22,7 +21,7 @@ from dynzoo.filters.dynamics import (
 )
 from dynzoo.filters.motion import TOLERANCE, workspace
 from dynzoo.filters.observation import family_curvature, solver_tolerance
-from dynzoo.jit import Array, allocating, routine, stack_zeros
+from dynzoo.jit import Array, allocating, as_tuple, routine, stack_zeros
 
 MEMBERS = 64  # at accuracy 0
 
@@ -34,7 +33,7 @@ def adjust(cloud: Array, row: Row, column: int, seen: Array) -> float:
     for j in range(count):
         for i in range(STATES):
             state[i] = cloud[i, j]
-        seen[j] = observe(to_fixed_tuple(state, STATES), row[0], row[1])[column]
+        seen[j] = observe(as_tuple(state, STATES), row[0], row[1])[column]
         mean += seen[j] / count
     for j in range(count):
         seen[j] -= mean

@@ -3,14 +3,13 @@
 import math
 
 import numpy as np
-from numba.np.unsafe.ndarray import to_fixed_tuple
 
 from dynzoo.filters.dynamics import COLUMNS, FLOW, STATES, VARIES, Leg, read_leg, read_row, step
 from dynzoo.filters.first_state import draw_first_state, first_value
 from dynzoo.filters.motion import wander, workspace
 from dynzoo.filters.observation import draw_row
 from dynzoo.filters.solver import SOLUTION
-from dynzoo.jit import Array, allocating, blank, inline, routine
+from dynzoo.jit import Array, allocating, as_tuple, blank, inline, routine
 
 TABULATED = blank("TABULATED")  # whether the table holds a density; see `first_state`
 
@@ -35,7 +34,7 @@ def simulate(
             z = np.random.standard_normal() if len(table) else 0.0
             current[i] = first_value(theta, table, i, z)[0]
     for k in range(rows if VARIES or FLOW else rows + LOOK_AHEAD):
-        state = to_fixed_tuple(current, STATES)
+        state = as_tuple(current, STATES)
         row = read_row(theta, y, inputs, min(k, rows - 1))
         seen = k >= rows or draw_row(state, row, out[k * width :])
         for i in range(STATES):
@@ -90,5 +89,5 @@ def replicate(
     rows = len(out) // (COLUMNS + STATES)
     for k in range(rows):
         record, row = out[k * (COLUMNS + STATES) :], read_row(theta, y, inputs, len(y) - rows + k)
-        draw_row(to_fixed_tuple(record[COLUMNS:], STATES), row, record)
+        draw_row(as_tuple(record[COLUMNS:], STATES), row, record)
     return 0.0

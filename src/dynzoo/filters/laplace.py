@@ -3,7 +3,6 @@
 import math
 
 import numpy as np
-from numba.np.unsafe.ndarray import to_fixed_tuple
 
 from dynzoo.filters.belief import MEAN, cov_at
 from dynzoo.filters.dynamics import (
@@ -35,7 +34,7 @@ from dynzoo.filters.smoother import (
     smooth_back,
 )
 from dynzoo.filters.strides import first_pace, has_settled, next_unsettled, stride
-from dynzoo.jit import Array, allocating, routine
+from dynzoo.jit import Array, allocating, as_tuple, routine
 
 MAX_ITERATIONS = 50
 SETTLED = 1e-14  # the mean squared move, in units of the filter's variance
@@ -49,7 +48,7 @@ def lay_sites(theta: Array, y: Array, inputs: Array, path: Array, sites: Array) 
     total = 0.0
     for k in range(len(y)):
         row = read_row(theta, y, inputs, k)
-        means = observe(to_fixed_tuple(path[k * STATES :], STATES), row[0], row[1])
+        means = observe(as_tuple(path[k * STATES :], STATES), row[0], row[1])
         for column in range(COLUMNS):
             value, spread, shape = y[k, column], row[0][spread_index(column)], shape_of(row[0])
             if math.isnan(value):

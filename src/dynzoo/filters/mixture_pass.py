@@ -10,7 +10,6 @@ import math
 from typing import NamedTuple
 
 import numpy as np
-from numba.np.unsafe.ndarray import to_fixed_tuple
 
 from dynzoo.filters.assimilation import assimilate, normal_rank
 from dynzoo.filters.belief import (
@@ -42,7 +41,7 @@ from dynzoo.filters.families import RANKED, rank_share
 from dynzoo.filters.motion import TOLERANCE, workspace
 from dynzoo.filters.observation import family_draw, solver_tolerance
 from dynzoo.filters.solver import SOLUTION
-from dynzoo.jit import Array, Indices, allocating, blank, routine, stack_zeros, with_room
+from dynzoo.jit import Array, Indices, allocating, as_tuple, blank, routine, stack_zeros, with_room
 
 RANKING = blank("RANKING")  # whether the operation is "ranks"
 
@@ -180,7 +179,7 @@ def rank_among(components: Array, row: Row, column: int) -> float:
             index += 1
             passed += components[index, WEIGHT]
         draw_from(components[index, MEAN:], components[index, cov_at(0, 0) :], state)
-        mean = observe(to_fixed_tuple(state, STATES), row[0], row[1])[column]
+        mean = observe(as_tuple(state, STATES), row[0], row[1])[column]
         rank += rank_share(family_draw(mean, spread, shape), row[2][column], tie)
     return rank
 

@@ -9,11 +9,10 @@ import math
 from typing import Any
 
 import numpy as np
-from numba.np.unsafe.ndarray import to_fixed_tuple
 
 from dynzoo.filters.dynamics import FLOW, STATES, Leg, step, tau_index
 from dynzoo.filters.solver import LARGEST, SOLUTION, TOO_STIFF, WORK_ROWS, solve
-from dynzoo.jit import Array, allocating, blank, inline, routine, stack_zeros
+from dynzoo.jit import Array, allocating, as_tuple, blank, inline, routine, stack_zeros
 
 BALL = blank("BALL")  # whether the dynamical noise is uniform on a ball, and not Gaussian
 
@@ -40,7 +39,7 @@ def move(work: Array, count: int, leg: Leg, tolerance: float) -> bool:
         for j in range(count):
             for i in range(STATES):
                 state[i] = lanes[i * count + j]
-            moved = step(to_fixed_tuple(state, STATES), theta, inputs)
+            moved = step(as_tuple(state, STATES), theta, inputs)
             for i in range(STATES):
                 lanes[i * count + j] = moved[i]
         return True
@@ -63,7 +62,7 @@ def linearise(
 ) -> bool:
     """Where one state goes, and the derivative of that. `work` has 1 + 2 * STATES lanes."""
     if not FLOW:
-        values = step(to_fixed_tuple(state, STATES), leg[0], leg[1])
+        values = step(as_tuple(state, STATES), leg[0], leg[1])
         for i in range(STATES):
             moved[i] = values[i]
             for j in range(STATES):

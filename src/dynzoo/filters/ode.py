@@ -7,7 +7,6 @@ budget of steps gives NaN, never a number.
 import math
 
 import numpy as np
-from numba.np.unsafe.ndarray import to_fixed_tuple
 
 from dynzoo.filters.contract import Method
 from dynzoo.filters.dynamics import PARAMS, STATES, first_index, read_row
@@ -21,7 +20,7 @@ from dynzoo.filters.observation import (
 )
 from dynzoo.filters.orbit import terms_along
 from dynzoo.filters.solver import BLOWN_UP, LARGEST, SOLUTION, WORK_ROWS, solve
-from dynzoo.jit import Array, allocating, blank, stack_zeros
+from dynzoo.jit import Array, allocating, as_tuple, blank, stack_zeros
 
 SENSITIVE = blank("SENSITIVE")  # the states, and their derivatives
 
@@ -50,7 +49,7 @@ def follow(
     steps = (STEPS + STEPS_PER_ROW * len(y)) * 4**accuracy
     total, length = 0.0, 0.1 * inputs[min(1, len(y) - 1), 0]
     for k in range(len(y)):
-        row, state = read_row(theta, y, inputs, k), to_fixed_tuple(solution, STATES)
+        row, state = read_row(theta, y, inputs, k), as_tuple(solution, STATES)
         total += log_fit(state, row)
         for i in range(STATES * (len(orbit) > 0)):
             orbit[k * STATES + i] = state[i]

@@ -3,7 +3,6 @@
 import math
 
 import numpy as np
-from numba.np.unsafe.ndarray import to_fixed_tuple
 
 from dynzoo.filters.contract import Method
 from dynzoo.filters.dynamics import (
@@ -16,7 +15,7 @@ from dynzoo.filters.dynamics import (
 )
 from dynzoo.filters.generation import replicate, simulate
 from dynzoo.filters.observation import add_score, log_fit, log_peaks, rows_in_use
-from dynzoo.jit import Array, allocating, routine
+from dynzoo.jit import Array, allocating, as_tuple, routine
 
 
 @routine
@@ -24,7 +23,7 @@ def follow(theta: Array, y: Array, inputs: Array, orbit: Array) -> float:
     """Write the orbit `(rows * states,)` and return its log-likelihood."""
     for i in range(STATES):
         orbit[i] = theta[first_index(i)]
-    state = to_fixed_tuple(orbit, STATES)
+    state = as_tuple(orbit, STATES)
     total = log_peaks(theta, y)
     for k in range(len(y)):
         row = read_row(theta, y, inputs, k)
@@ -46,9 +45,9 @@ def likelihood(
     by_state = np.zeros(STATES)
     for k in range(len(y) - 1, -1, -1):
         row = read_row(theta, y, inputs, k)
-        state = to_fixed_tuple(orbit[k * STATES :], STATES)
+        state = as_tuple(orbit[k * STATES :], STATES)
         if k < len(y) - 1:
-            by_next = to_fixed_tuple(by_state, STATES)
+            by_next = as_tuple(by_state, STATES)
             jacobian = step(state, row[0], row[1])
             slopes = step_by_params(state, row[0], row[1])
             for j in range(STATES):
@@ -76,7 +75,7 @@ def terms(
 @routine
 def terms_along(theta: Array, y: Array, inputs: Array, orbit: Array, out: Array) -> None:
     for k in range(len(y)):
-        state = to_fixed_tuple(orbit[k * STATES :], STATES)
+        state = as_tuple(orbit[k * STATES :], STATES)
         out[k] = log_fit(state, read_row(theta, y, inputs, k)) + log_peaks(theta, y[k : k + 1])
 
 

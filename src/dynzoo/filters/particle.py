@@ -6,7 +6,6 @@ A state that is seen without noise is not drawn but set, and weighs the particle
 import math
 
 import numpy as np
-from numba.np.unsafe.ndarray import to_fixed_tuple
 
 from dynzoo.filters.cloud import cloud_size, drift, jolt, scatter
 from dynzoo.filters.contract import Method
@@ -16,7 +15,7 @@ from dynzoo.filters.motion import TOLERANCE, noise_density, noise_sd, workspace
 from dynzoo.filters.numbers import gumbel
 from dynzoo.filters.observation import log_fit, row_peak, rows_in_use, solver_tolerance
 from dynzoo.filters.transitions import first_row_density, is_exact, pin
-from dynzoo.jit import Array, Indices, allocating, inline, routine, stack_zeros
+from dynzoo.jit import Array, Indices, allocating, as_tuple, inline, routine, stack_zeros
 
 PARTICLES = 250  # at accuracy 0
 
@@ -36,7 +35,7 @@ def weigh(cloud: Array, row: Row, weights: Array) -> None:
     for j in range(np.uint64(len(weights))):
         for i in range(STATES):
             state[i] = cloud[i, j]
-        weights[j] = log_fit(to_fixed_tuple(state, STATES), row)
+        weights[j] = log_fit(as_tuple(state, STATES), row)
 
 
 @routine

@@ -8,10 +8,9 @@ states at once, it holds their lanes instead; see `motion`.
 import math
 
 import numpy as np
-from numba.np.unsafe.ndarray import to_fixed_tuple
 
 from dynzoo.filters.dynamics import PARAMS, STATES, Row, step, step_by_params
-from dynzoo.jit import Array, blank, inline, routine, stack_zeros
+from dynzoo.jit import Array, as_tuple, blank, inline, routine, stack_zeros
 
 LANES = blank("LANES")
 
@@ -48,11 +47,11 @@ def rates(values: Array, size: int, time: float, row: Row, out: Array) -> None:
         for j in range(count):
             for i in range(STATES):
                 lane[i] = values[np.uint64(i) * count + j]
-            changes = step(to_fixed_tuple(lane, STATES), row[0], inputs)
+            changes = step(as_tuple(lane, STATES), row[0], inputs)
             for i in range(STATES):
                 out[np.uint64(i) * count + j] = changes[i]
         return
-    state = to_fixed_tuple(values, STATES)
+    state = as_tuple(values, STATES)
     jacobian = step(state, row[0], inputs)
     for i in range(STATES):
         out[i] = jacobian[i]
@@ -72,7 +71,7 @@ def try_step(work: Array, size: int, time: float, length: float, row: Row) -> fl
     """Fill the TRIAL row. Returns the largest relative error, or inf if anything is not finite."""
     for stage in range(1, STAGES):
         # A loop of constant length, zeros and all, lets the compiler use vector instructions.
-        weights = to_fixed_tuple(COUPLINGS[stage], 6)
+        weights = as_tuple(COUPLINGS[stage], 6)
         for i in range(np.uint64(size)):
             total = 0.0
             for earlier in range(6):

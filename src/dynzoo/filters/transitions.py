@@ -3,7 +3,6 @@
 import math
 
 import numpy as np
-from numba.np.unsafe.ndarray import to_fixed_tuple
 
 from dynzoo.filters.assimilation import GAUSSIAN
 from dynzoo.filters.contract import Method
@@ -33,7 +32,7 @@ from dynzoo.filters.motion import (
 )
 from dynzoo.filters.observation import rows_in_use
 from dynzoo.filters.solver import SOLUTION
-from dynzoo.jit import Array, allocating, inline, routine, stack_zeros
+from dynzoo.jit import Array, allocating, as_tuple, inline, routine, stack_zeros
 
 TOLERANCE = 1e-9  # of a flow's solver
 
@@ -46,7 +45,7 @@ def is_exact(row: Row) -> bool:
 @inline
 def shown_states(row: Row, values: Array, shown: Array) -> None:
     """Put a row's values in the order of the states. Each column must be one state."""
-    loadings = observe(to_fixed_tuple(stack_zeros(STATES), STATES), row[0], row[1])
+    loadings = observe(as_tuple(stack_zeros(STATES), STATES), row[0], row[1])
     for i in range(STATES):
         shown[i] = 0.0
         for column in range(COLUMNS):
@@ -117,7 +116,7 @@ def add_steps(
     tolerance = TOLERANCE
     shown_states(read_row(theta, y, inputs, 0), state, shown)
     for k in range(1, len(y)):
-        leg, before = read_leg(theta, inputs, k - 1), to_fixed_tuple(state, STATES)
+        leg, before = read_leg(theta, inputs, k - 1), as_tuple(state, STATES)
         for i in range(STATES):
             work[SOLUTION, i] = state[i]
         if not move(work, 1, leg, tolerance):
