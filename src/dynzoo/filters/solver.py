@@ -30,8 +30,8 @@ COUPLINGS = np.array(
 ERRORS = np.array([71 / 57600, 0, -71 / 16695, 71 / 1920, -17253 / 339200, 22 / 525, -1 / 40])
 
 # The rows of the work array after the stages' rates.
-SOLUTION, TRIAL, LARGEST = range(STAGES, STAGES + 3)
-WORK_ROWS = STAGES + 3
+SOLUTION, TRIAL, LARGEST, ERROR = range(STAGES, STAGES + 4)
+WORK_ROWS = STAGES + 4
 
 FADED = 1e-6  # a state below this share of its largest value is held to no more digits than that
 SLACK = 100.0  # on the tolerance, for sensitivities: a gradient only guides
@@ -78,22 +78,26 @@ def try_step(work: Array, size: int, time: float, length: float, row: Row) -> fl
                 total += weights[earlier] * work[earlier, i]
             work[TRIAL, i] = work[SOLUTION, i] + length * total
         rates(work[TRIAL], size, time + TIMES[stage] * length, row, work[stage])
-    worst = 0.0
+    # What has only just left 0 is known to its last digit relative to the other states.
+    floor = 1e-12 * work[LARGEST, 0] + 1e-300
     for i in range(np.uint64(size)):
         error = 0.0
         for stage in range(STAGES):
             error += ERRORS[stage] * work[stage, i]
-        scale = max(abs(work[SOLUTION, i]), abs(work[TRIAL, i]), FADED * work[LARGEST, i])
+        scale = max(abs(work[TRIAL, i]), abs(work[SOLUTION, i]), FADED * work[LARGEST, i])
         if i >= STATES and not LANES:
             scale = SLACK * max(scale, work[LARGEST, i])
-        if not abs(error) + scale < math.inf:
-            for stage in range(1, STAGES):
-                for j in range(size):
-                    work[stage, j] = 0.0
-            return math.inf
-        # What has only just left 0 is known to its last digit relative to the other states.
-        worst = max(worst, abs(length * error) / (scale + 1e-12 * work[LARGEST, 0] + 1e-300))
-    return worst
+        # The last term makes an infinite state NaN. A branch would prevent vector instructions.
+        work[ERROR, i] = abs(length * error) / (scale + floor) + 0.0 * scale
+    worst = total = 0.0
+    for i in range(np.uint64(size)):
+        worst, total = max(worst, work[ERROR, i]), total + work[ERROR, i]
+    if total < math.inf:
+        return worst
+    for stage in range(1, STAGES):
+        for i in range(size):
+            work[stage, i] = 0.0
+    return math.inf
 
 
 @routine
