@@ -10,6 +10,8 @@ from scipy.special import logsumexp
 import dynzoo as dz
 from dynzoo import systems
 from dynzoo.distribution import find_terms
+from dynzoo.filters.mixture import MIXTURE
+from dynzoo.likelihood import thetas_at
 from dynzoo.models import berliner, noise_free
 from dynzoo.rounding import find_rounding
 from dynzoo.systems import henon, lorenz63, quadratic
@@ -44,6 +46,21 @@ def test_shadowing_equals_the_backward_filter_on_a_long_series():
         for m in ("backward", "shadowing")
     )
     assert shadowing == pytest.approx(backward, abs=0.05)
+
+
+@pytest.mark.parametrize("seed", [1, 2, 3])
+def test_looking_ahead_equals_a_mixture_that_is_fine_at_every_row(seed):
+    """That mixture costs fifty times as much. At the default accuracy, it loses 1 to 4 nats."""
+    y = henon_series(1000, seed)
+    (term,) = find_terms(model := berliner(henon, y))
+    theta = thetas_at(model, term, {k: np.array([v]) for k, v in HENON.items()}, 1)
+    found = term.filter.run("likelihood", theta, term.data)[0][0]
+    plain, fine = (
+        term.filter.using(MIXTURE).run("likelihood", theta, term.data, accuracy=a)[0][0]
+        for a in (1, 3)
+    )
+    assert found == pytest.approx(fine, abs=2)
+    assert found > plain + 1
 
 
 def test_each_draw_of_a_chaotic_map_is_an_orbit():
@@ -220,6 +237,16 @@ def test_the_sampler_sees_a_flows_orbit_across_gaps():
         model, point = berliner(lorenz63, part), np.array([list(LORENZ.values())])
         steering, tight = (log_likelihoods(model, list(LORENZ), point, a)[0] for a in (0, 2))
         assert steering == pytest.approx(tight, abs=0.3)
+
+
+@pytest.mark.slow
+def test_a_very_long_series_of_a_flow_counts_its_orbit_once():
+    """Each drawn path that is mistaken for another orbit would add log 2, or log 3/2."""
+    start, times = {"x": -8, "v": -3, "z": 32}, 0.05 * np.arange(3500)
+    y = dz.simulate(lorenz63, LORENZ | start, times=times, random_seed=1)["y"]
+    model, point = berliner(lorenz63, y), np.array([list(LORENZ.values())])
+    default, tight = (log_likelihoods(model, list(LORENZ), point, a)[0] for a in (1, 2))
+    assert default == pytest.approx(tight, abs=0.2)
 
 
 def test_noisy_data_taken_as_exact_are_a_misfit():

@@ -37,8 +37,8 @@ def terms(
     theta: Array, y: Array, inputs: Array, table: Array, accuracy: int, seed: int, out: Array
 ) -> float:
     seen, none = y[: rows_in_use(y)], np.empty(0, dtype=np.int64)
-    tol = tolerances(theta, seen, accuracy)
-    return forward(theta, seen, inputs, table, tol, out, none, table[:0])[0]
+    tol = tolerances(theta, seen, len(seen), accuracy)
+    return forward(theta, seen, inputs, table, tol, out[:0], out, none, table[:0])[0]
 
 
 @allocating
@@ -128,9 +128,9 @@ def draw(
     """Without dynamical noise, the drawn path is moved onto a true orbit."""
     np.random.seed(seed)
     rows = rows_in_use(y)
-    tol, starts = tolerances(theta, y[:rows], accuracy), np.zeros(rows + 1, dtype=np.int64)
+    tol, starts = tolerances(theta, y[:rows], rows, accuracy), np.zeros(rows + 1, dtype=np.int64)
     spreads = np.empty((rows, STATES))
-    total, history = forward(theta, y[:rows], inputs, table, tol, out[:0], starts, spreads)
+    total, history = forward(theta, y[:rows], inputs, table, tol, out[:0], out[:0], starts, spreads)
     if not total > -math.inf:
         return total
     noisy = noisy_states(theta) + noisy_states(read_leg(theta, inputs, rows - 2)[0]) > 0

@@ -49,6 +49,8 @@ RANKING = blank("RANKING")  # whether the operation is "ranks"
 FIRST, MOVE = -2, -1
 MAX_ROUNDS = 24  # of splitting, in one stage
 OVERFLOW = 8  # components that a stage may hold, as a multiple of the budget
+BURST = 8.0  # the most by which a lower floor multiplies a row's budget
+HISTORY = 8  # components a row that a history starts with room for, which is seldom outgrown
 LIGHTEST = 1e-30
 WILD = 1e4  # the error of a component that partly leaves where the system is defined
 
@@ -73,16 +75,25 @@ class Workspace(NamedTuple):
 
 
 @routine
-def tolerances(theta: Array, y: Array, accuracy: int) -> Tolerances:
+def tolerances(theta: Array, y: Array, rows: int, accuracy: int) -> Tolerances:
     """A longer series of a map resolves less noise at its folds, so it has a lower floor."""
     return Tolerances(
         accuracy,
         0.1 * 0.4**accuracy,
-        0.3**accuracy * (0.02 if FLOW else 0.4 / (len(y) + 10.0) ** 0.75),
+        0.3**accuracy * (0.02 if FLOW else 0.4 / (rows + 10.0) ** 0.75),
         0.25 * 0.6**accuracy,
         0.1 * 0.15**accuracy,
-        int((10 + math.sqrt(len(y))) * 3**accuracy),
+        int((10 + math.sqrt(rows)) * 3**accuracy),
         solver_tolerance(theta, y, TOLERANCE, accuracy),
+    )
+
+
+@routine
+def finer(tol: Tolerances, share: float) -> Tolerances:
+    """With a share of the floor, and room for the components that a curve then needs."""
+    budget = int(tol.budget * min(share ** (-1.0 / 3.0), BURST))
+    return Tolerances(
+        tol.accuracy, tol.bend, tol.floor * share, tol.alike, tol.light, budget, tol.solver
     )
 
 
@@ -190,17 +201,19 @@ def forward(
     y: Array,
     inputs: Array,
     table: Array,
-    tol: Tolerances,
+    usual: Tolerances,
+    shares: Array,
     terms: Array,
     starts: Indices,
     spreads: Array,
 ) -> tuple[float, Array]:
     """The log-likelihood, and a history: the components as they left each row.
 
-    `terms` receives each row's share unless it is empty. So do `starts`, where each row begins in
-    the history, and `spreads`, the states' variances `(rows, states)`.
+    Unless it is empty, `shares` multiplies each row's floor. Unless they are, `terms` receives each
+    row's part of the total, `starts` where it begins in the history, and `spreads` the states'
+    variances `(rows, states)`.
     """
-    room = OVERFLOW * tol.budget
+    tol, room = usual, OVERFLOW * int(usual.budget * (BURST if len(shares) else 1.0))
     work = Workspace(
         np.empty((room, BELIEF)),
         np.empty((room, BELIEF)),
@@ -210,11 +223,13 @@ def forward(
         workspace(DESIGN),
     )
     means, variances, floor = np.zeros(STATES), np.zeros(STATES), np.zeros(STATES)
-    history, recording = np.empty((0, BELIEF)), len(starts) > 0
+    history, recording = np.empty((HISTORY * len(starts), BELIEF)), len(starts) > 0
     standard(work.pending[0])
     count, total, slack = 1, 0.0, 1.0
     for k in range(len(y)):
         leg, row, before = read_leg(theta, inputs, k - 1), read_row(theta, y, inputs, k), total
+        if len(shares):
+            tol = finer(usual, shares[k])
         for stage in range(MOVE, COLUMNS):
             if stage >= 0 and math.isnan(y[k, stage]):
                 continue
