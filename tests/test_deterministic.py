@@ -63,6 +63,16 @@ def test_looking_ahead_equals_a_mixture_that_is_fine_at_every_row(seed):
     assert found > plain + 1
 
 
+def test_looking_ahead_never_loses_the_data_near_the_truth(rng):
+    (term,) = find_terms(model := berliner(henon, henon_series(1000)))
+    near = {k: v + 3e-4 * rng.normal(size=40) for k, v in HENON.items()}
+    thetas = thetas_at(model, term, near, 40)
+    totals, terms = term.filter.run("terms", thetas, term.data, room=1000)
+    plain = term.filter.using(MIXTURE).run("likelihood", thetas, term.data)[0]
+    assert (totals > plain - 100).all()
+    np.testing.assert_allclose(terms.sum(axis=1), totals)
+
+
 def test_each_draw_of_a_chaotic_map_is_an_orbit():
     y = henon_series(100)
     draws = state_draws(berliner(henon, y), HENON, 30)

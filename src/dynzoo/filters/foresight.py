@@ -33,6 +33,9 @@ LIGHT = 4.0  # times the usual weight of a tail, whose detail matters less than 
 # but the paths of a coarse pass understate the closest tangencies.
 POWER = 0.75
 FINEST = 1e-4  # of the floor. A tenth of this gained nothing on 10,000 rows of Hénon's map
+# Where no orbit passes a tangency, a fine pass can lose the data for hundreds of rows. So the value
+# is at most this many nats below the coarse pass's, and as many more for each level of accuracy.
+LOST = 15.0
 
 
 @inline
@@ -84,14 +87,19 @@ def raise_sensitivities(tape: Tape, spreads: Array, sensitivities: Array) -> Non
 
 
 @allocating
-def look_ahead(theta: Array, y: Array, inputs: Array, table: Array, paths: int) -> Array:
-    """Each row's share of the floor. Empty if the coarse pass finds no path."""
+def look_ahead(
+    theta: Array, y: Array, inputs: Array, table: Array, paths: int, out: Array
+) -> tuple[float, Array]:
+    """The coarse pass's value and, if it is finite, each row's share of the floor.
+
+    Unless it is empty, `out` receives that pass's terms.
+    """
     rows, tol = len(y), tolerances(theta, y, COARSE, 0)
     starts, spreads = np.zeros(rows + 1, dtype=np.int64), np.empty((rows, STATES))
     shares, path = np.ones(rows), np.empty(rows * STATES)
-    total, history = forward(theta, y, inputs, table, tol, path[:0], path[:0], starts, spreads)
+    total, history = forward(theta, y, inputs, table, tol, path[:0], out, starts, spreads)
     if not total > -math.inf:
-        return shares[:0]
+        return total, shares
     tape, sensitivities = blank_tape(rows, COLUMNS), np.ones(rows)
     for i in range(STATES):
         tape.beliefs[0, cov_at(i, i)] = spreads[0, i]
@@ -104,7 +112,7 @@ def look_ahead(theta: Array, y: Array, inputs: Array, table: Array, paths: int) 
         raise_sensitivities(tape, spreads, sensitivities)
     for k in range(rows):
         shares[k] = max(sensitivities[k] ** -POWER, FINEST)
-    return shares
+    return total, shares
 
 
 @routine
@@ -115,18 +123,35 @@ def easy_tolerances(theta: Array, y: Array, accuracy: int) -> Tolerances:
     return Tolerances(accuracy, tol.bend, floor, tol.alike, light, BUDGET * 3**accuracy, tol.solver)
 
 
+@routine
+def charge_worst_row(coarse: Array, loss: float, fine: Array) -> None:
+    """Replace the fine terms by the coarse ones, less `loss` where they fell furthest short."""
+    worst, shortfall = 0, 0.0
+    for k in range(len(fine)):
+        if coarse[k] - fine[k] > shortfall:
+            worst, shortfall = k, coarse[k] - fine[k]
+    for k in range(len(fine)):
+        fine[k] = coarse[k] - loss * (k == worst)
+
+
 @allocating
 def terms(
     theta: Array, y: Array, inputs: Array, table: Array, accuracy: int, seed: int, out: Array
 ) -> float:
-    seen, shares = y[: rows_in_use(y)], out[:0]
+    seen, coarse = y[: rows_in_use(y)], np.zeros(len(out))
     # Hard edges make an error tell at any row, and a flow's errors are never forgotten.
-    if not (BOUNDED or FLOW) and accuracy > 0 and len(seen) > PLAIN:
-        shares = look_ahead(theta, seen, inputs, table, PATHS * (1 + accuracy))
-    if not len(shares):
+    if BOUNDED or FLOW or accuracy == 0 or len(seen) <= PLAIN:
+        return mixture_terms(theta, y, inputs, table, accuracy, seed, out)
+    rough, shares = look_ahead(theta, seen, inputs, table, PATHS * (1 + accuracy), coarse)
+    if not rough > -math.inf:
         return mixture_terms(theta, y, inputs, table, accuracy, seed, out)
     tol, none = easy_tolerances(theta, seen, accuracy), np.empty(0, dtype=np.int64)
-    return forward(theta, seen, inputs, table, tol, shares, out, none, table[:0])[0]
+    total = forward(theta, seen, inputs, table, tol, shares, out, none, table[:0])[0]
+    loss = LOST * (1 + accuracy)
+    if total >= rough - loss:
+        return total
+    charge_worst_row(coarse, loss, out)
+    return rough - loss
 
 
 @allocating
