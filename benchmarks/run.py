@@ -19,6 +19,7 @@ import dynzoo as dz
 
 HERE = Path(__file__).parent
 SEEDS = (1, 2, 3)  # each gives other data, where the work is a fit of a map
+MANY_SEEDS = range(1, 11)  # where a retry can make one fit two or three times as long as the next
 OLDER_PYTHON = {"peer_particles.py": "3.12"}  # the last for the NumPy 1 that it needs
 EXTRAS = [("jax", "standard"), ("numba", "convergent")]
 
@@ -94,9 +95,8 @@ def compare(work, ours, peer, name, target):
 
 
 def chaos():
-    seeds = range(1, 11)  # one fit can take three times as long as the next
-    ours = {rows: fits("ours.py", "chaos", seeds, rows=rows) for rows in (15, 1000, 10_000)}
-    peer = {rows: fits("peer_pymc.py", "chaos", seeds, rows=rows) for rows in (15, 100)}
+    ours = {rows: fits("ours.py", "chaos", MANY_SEEDS, rows=rows) for rows in (15, 1000, 10_000)}
+    peer = {rows: fits("peer_pymc.py", "chaos", MANY_SEEDS, rows=rows) for rows in (15, 100)}
     compare("Chaotic map, 15 rows", ours[15], peer[15], "`pm.sample_smc`", 2)
     share = ours[1000]["seconds"] / peer[100]["seconds"]
     row(
@@ -188,9 +188,9 @@ def particle_filter():
 
 def predators():
     y = dz.datasets.lynx_hare().values.tolist()
-    ours = fits("ours.py", "predators", y=y)
+    ours = fits("ours.py", "predators", MANY_SEEDS, y=y)
     for solver, name, target in (("diffrax", "diffrax", 2), ("rk4", "fixed-step RK4", 1)):
-        peer = fits("peer_numpyro.py", "predators", y=y, solver=solver)
+        peer = fits("peer_numpyro.py", "predators", MANY_SEEDS, y=y, solver=solver)
         compare("Lotka-Volterra", ours, peer, f"NumPyro, {name}", target)
     right = call("ours.py", "predator_seeds", y=y, seeds=20)["right"]
     row("Lotka-Volterra, seeds that find the mode", f"{right} of 20", "", "", "20", right == 20)
