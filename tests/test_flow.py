@@ -9,6 +9,8 @@ from scipy.integrate import solve_ivp
 import dynzoo as dz
 from dynzoo.distribution import find_terms
 from dynzoo.models import berliner
+from dynzoo.sampling.posterior import Posterior
+from dynzoo.sampling.start import find_start
 from dynzoo.systems import lotka_volterra
 from oracles import finite_differences
 from zoo import fit, state_draws
@@ -152,3 +154,19 @@ def test_the_published_lynx_and_hare_posterior_for_every_seed(outside):
         )
         assert np.abs((draws.mean(axis=0) - means) / sds).max() < 0.15
         np.testing.assert_allclose(draws.std(axis=0), sds, rtol=0.1)
+
+
+@pytest.mark.slow
+def test_the_search_for_a_start_sees_a_mirrored_mode_for_every_seed():
+    normal = pm.Normal.dist(0, 2)
+    spring = dz.Flow(
+        lambda x, v, w: (v, -(w**2) * x),
+        states={"x": normal, "v": normal},
+        params={"w": pm.Uniform.dist(-1.6, 3)},
+        observe=lambda x: x,
+    )
+    truth, times = {"w": 1.3, "x": 1, "v": 0, "sigma": 0.2}, np.linspace(0, 30, 40)
+    y = dz.simulate(spring, truth, times=times, random_seed=1)["y"]
+    posterior = Posterior(berliner(spring, y))
+    for seed in range(20):
+        assert not find_start(posterior, 0, np.random.default_rng(seed)).one_mode

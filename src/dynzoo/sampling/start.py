@@ -4,12 +4,14 @@ from dataclasses import dataclass
 
 import numpy as np
 from scipy.optimize import minimize
+from scipy.spatial.distance import cdist
 
 from dynzoo.jit import Array
 from dynzoo.sampling.posterior import Density, Posterior
 
 PRIOR_DRAWS = 48
 CLIMBS = 4  # from the best prior draws; as many again if they disagree
+AGREEING, MOST_CLIMBS = 6, 24  # where false modes abound: climbs that must agree, and the most
 MAX_SIZE = 60  # beyond this many unknowns, a mode says little about where the mass is
 NEGLIGIBLE = 12.0  # nats below the best at which another mode holds no mass worth finding
 SAME_MODE = 4.0  # squared standard deviations for each unknown
@@ -17,6 +19,8 @@ WIDEST = 2.0  # a direction that the density leaves flat gets this many prior sp
 SHORTEST_STRETCH = 8
 JOINED = 0.005  # in prior spreads and in nats: the distance within which two points are one
 JITTER = 0.05
+
+type Top = tuple[float, Array]  # where a climb ended: the log density, and the point
 
 
 @dataclass(frozen=True)
@@ -47,11 +51,11 @@ def find_start(posterior: Posterior, accuracy: int, rng: np.random.Generator) ->
     order = np.argsort(-heights)[: min(2 * CLIMBS, np.isfinite(heights).sum())]
     if not len(order):
         return None
-    tops: list[tuple[float, Array]] = []
+    tops: list[Top] = []
     peaks: list[tuple[int, float]] = []
     if posterior.rugged:
         climbed, peaks = _along_stretches(posterior, accuracy, scale, draws)
-        tops = _climb_each(density, climbed)
+        tops = _climb_on(density, climbed)
     for batch in (order[:CLIMBS], order[CLIMBS:]):
         tops = sorted(tops + [_climb(density, draws[i]) for i in batch], key=lambda top: -top[0])
         height, best = tops[0]
@@ -59,7 +63,7 @@ def find_start(posterior: Posterior, accuracy: int, rng: np.random.Generator) ->
         distances = np.array([np.sum(np.linalg.solve(root, z - best) ** 2) for _, z in tops])
         same = distances < SAME_MODE * posterior.size
         rivals = ~same & (np.array([each for each, _ in tops]) > height - NEGLIGIBLE)
-        if same.all() or (same.sum() >= CLIMBS and not rivals.any()):
+        if same.all() or same.sum() >= AGREEING:
             break
     one_mode = same.sum() >= 2 and not rivals.any()
     return Start(
@@ -85,41 +89,61 @@ def covariance_root(points: Array) -> Array:
 
 def _along_stretches(
     posterior: Posterior, accuracy: int, scale: Array, draws: Array
-) -> tuple[list[Array], list[tuple[int, float]]]:
+) -> tuple[list[Top], list[tuple[int, float]]]:
     """Climb on the first rows, then on twice as many, and so on. Returns the ends and the peaks.
 
     An oscillation of the wrong period fits a short stretch nearly as well as the right one, so the
     slope leads to the truth there. Over many cycles it is a false mode of its own.
     """
     columns = sum(term.data[0].shape[1] for term in posterior.terms)
-    rows, points = max(SHORTEST_STRETCH, 2 * posterior.size // columns), None
+    rows, tops = max(SHORTEST_STRETCH, 2 * posterior.size // columns), None
     peaks = []
     while rows < posterior.rows:
         density = posterior.density(accuracy, posterior.initial, np.diag(scale), rows)
-        if points is None:
-            points = sorted(draws, key=lambda z: -density(z)[0])[:CLIMBS]
-        points = [z for _, z in _climb_each(density, points)]
+        tops = _first_tops(density, draws) if tops is None else _climb_on(density, tops)
         # On fewer rows, a noise near 0 can fit by accident.
-        if points and rows >= 2 * posterior.size:
-            peaks.append((rows, max(density(z)[0] for z in points)))
+        if tops and rows >= 2 * posterior.size:
+            peaks.append((rows, max(height for height, _ in tops)))
         rows *= 2
-    return points or [], peaks
+    return tops or [], peaks
 
 
-def _climb_each(density: Density, points: list[Array]) -> list[tuple[float, Array]]:
-    """The top above each possible point. Points that an earlier climb has joined climb once."""
-    starts: list[Array] = []
-    tops: list[tuple[float, Array]] = []
-    for z in points:
-        if np.isfinite(height := density(z)[0]):
-            start = np.append(z, height)
-            twins = [np.abs(start - other).max() < JOINED for other in starts]
-            tops.append(tops[twins.index(True)] if any(twins) else _climb(density, z))
-            starts.append(start)
+def _first_tops(density: Density, draws: Array) -> list[Top]:
+    """Climb from good prior draws that lie far apart, until enough have reached the best top."""
+    tops: list[Top] = []
+    for z in _far_apart(sorted(draws, key=lambda z: -density(z)[0])[:MOST_CLIMBS]):
+        if np.isfinite(density(z)[0]):
+            tops.append(_climb(density, z))
+            best = max(tops, key=lambda top: top[0])
+            if sum(_are_joined(top, best) for top in tops) >= AGREEING:
+                break
     return tops
 
 
-def _climb(density: Density, z: Array) -> tuple[float, Array]:
+def _far_apart(points: list[Array]) -> list[Array]:
+    """The first point, and then always the one that is furthest from those before it."""
+    distances, order = cdist(points, points), [0]
+    while len(order) < len(points):
+        order.append(int(distances[order].min(axis=0).argmax()))
+    return [points[i] for i in order]
+
+
+def _climb_on(density: Density, tops: list[Top]) -> list[Top]:
+    """From the tops of another density, where this one is finite. Joined ones climb only once."""
+    tops = [top for top in tops if np.isfinite(density(top[1])[0])]
+    ends: list[Top] = []
+    for top in tops:
+        twin = next(i for i, other in enumerate(tops) if _are_joined(top, other))
+        ends.append(ends[twin] if twin < len(ends) else _climb(density, top[1]))
+    return ends
+
+
+def _are_joined(first: Top, second: Top) -> bool:
+    gaps = np.append(first[1] - second[1], first[0] - second[0])
+    return first is second or bool(np.abs(gaps).max() < JOINED)
+
+
+def _climb(density: Density, z: Array) -> Top:
     first = density(z)[0]
 
     def cost(z: Array) -> tuple[float, Array]:
