@@ -39,6 +39,38 @@ def test_shadowing_equals_brute_force_over_both_first_states(a):
     )
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("gap", [slice(60, 74), slice(60, 80), slice(0, 10)])
+def test_components_that_escape_in_a_gap_do_not_spoil_the_rest(gap):
+    """Kept, they cost hundreds of nats or all. The filter's own blur is worth about one."""
+    y, values = henon_series(150).copy(), HENON | {"tau": 0.002}
+    y[gap] = np.nan
+    particles = dz.models.meyer_christensen(henon, y, method="particle")
+    expected = dz.log_likelihood(particles, values, particles=200_000, random_seed=1)
+    mixture, point = dz.models.meyer_christensen(henon, y, method="mixture"), [*values.values()]
+    for accuracy in (1, 2, 3):
+        (found,) = log_likelihoods(mixture, list(values), np.array([point]), accuracy)
+        assert found == pytest.approx(expected, abs=2)
+
+
+@pytest.mark.slow
+def test_a_state_that_goes_far_away_in_a_gap_and_returns_is_kept():
+    """A slow turn, seen only as it passes 0. It is linear, so the law of the data is Gaussian."""
+    cos, sin, normal = np.cos(np.pi / 100), np.sin(np.pi / 100), pm.Normal.dist
+    turn = dz.Map(
+        lambda u, v: (cos * u + sin * v, cos * v - sin * u),
+        states={"u": normal(0, 0.01), "v": normal(500, 1)},
+        params={},
+        observe=lambda u: u,
+    )
+    y = np.full(201, np.nan)
+    y[::100] = 0.02, -0.01, 0.03
+    signs = np.array([1, -1, 1])
+    law = stats.multivariate_normal(cov=1e-4 * np.outer(signs, signs) + 0.02**2 * np.eye(3))
+    found = dz.log_likelihood(berliner(turn, y, method="shadowing"), {"sigma": 0.02})
+    assert found == pytest.approx(law.logpdf(y[::100]), abs=0.01)
+
+
 def test_shadowing_equals_the_backward_filter_on_a_long_series():
     y = dz.simulate(quadratic, {"a": 1.85, "sigma": 0.1}, n=150, random_seed=1)["y"]
     backward, shadowing = (

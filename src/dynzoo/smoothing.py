@@ -140,7 +140,8 @@ def draw_states(
         raise ValueError(
             f"The states cannot be drawn for {failed.sum()} of the {count} draws. Either no "
             "orbit explains the data, as in a fit that is marked as a misfit; or the data are too "
-            "few to determine a diffuse state; or the fit is of another model."
+            "few to determine a diffuse state, or to follow chaos across a gap; or the fit is of "
+            "another model."
         )
     if failed.any():
         states[failed] = np.nan

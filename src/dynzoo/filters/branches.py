@@ -15,7 +15,7 @@ from dynzoo.filters.dynamics import (
     read_row,
     step_and_slope,
 )
-from dynzoo.filters.observation import noise_width
+from dynzoo.filters.observation import data_range
 from dynzoo.jit import Array, inline, routine
 
 # A branch is a row of these. It runs from START to END, and START is its flatter end.
@@ -30,7 +30,6 @@ PROBES = 32.0  # steps across the domain at the least accuracy
 MAX_PROBES = 200_000  # gives up on maps that oscillate without end
 MAX_GROWTHS = 200  # each can triple the domain
 POLE_SLOPE = 1e6  # a branch that ends steeper than this runs off to infinity
-DATA_MARGIN = 12.0  # in sigmas: no observed state lies further than this beyond the data
 NOISE_MARGIN = 12.0  # in taus
 
 # Where the search looks: the domain's ends, one observed column, the range that holds its values
@@ -176,21 +175,6 @@ def preimage(branch: Array, low: float, high: float, row: Row) -> tuple[float, f
     if not low <= branch[AT_END] <= high:
         end = invert(branch, low if branch[AT_END] < low else high, row)[0]
     return min(start, end), max(start, end)
-
-
-@routine
-def data_range(theta: Array, y: Array) -> tuple[int, float, float]:
-    """The column with the most values, and their range widened by its width and the noise."""
-    best, most, lowest, highest = 0, 0, -1.0, 1.0
-    for column in range(COLUMNS):
-        seen, low, high = 0, math.inf, -math.inf
-        for k in range(len(y)):
-            if not math.isnan(y[k, column]):
-                seen, low, high = seen + 1, min(low, y[k, column]), max(high, y[k, column])
-        if seen > most:
-            best, most, lowest, highest = column, seen, low, high
-    margin = highest - lowest + DATA_MARGIN * noise_width(theta, best, highest)
-    return best, lowest - margin, highest + margin
 
 
 @routine

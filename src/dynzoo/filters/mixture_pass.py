@@ -36,10 +36,11 @@ from dynzoo.filters.dynamics import (
     shape_of,
     spread_index,
 )
+from dynzoo.filters.escapes import drop_escapes
 from dynzoo.filters.expansion import DESIGN, expand, lay_points, push
 from dynzoo.filters.families import RANKED, rank_share
 from dynzoo.filters.motion import TOLERANCE, workspace
-from dynzoo.filters.observation import family_draw, solver_tolerance
+from dynzoo.filters.observation import any_observed, data_range, family_draw, solver_tolerance
 from dynzoo.filters.solver import SOLUTION
 from dynzoo.jit import Array, Indices, allocating, as_tuple, blank, routine, stack_zeros, with_room
 
@@ -225,9 +226,9 @@ def forward(
     means, variances, floor = np.zeros(STATES), np.zeros(STATES), np.zeros(STATES)
     history, recording = np.empty((HISTORY * len(starts), BELIEF)), len(starts) > 0
     standard(work.pending[0])
-    count, total, slack = 1, 0.0, 1.0
+    count, total, before, slack, extent = 1, 0.0, 0.0, 1.0, data_range(theta, y)
     for k in range(len(y)):
-        leg, row, before = read_leg(theta, inputs, k - 1), read_row(theta, y, inputs, k), total
+        leg, row = read_leg(theta, inputs, k - 1), read_row(theta, y, inputs, k)
         if len(shares):
             tol = finer(usual, shares[k])
         for stage in range(MOVE, COLUMNS):
@@ -247,6 +248,11 @@ def forward(
                 starts[k] = starts[k - 1] + count
             count, gain = reweigh(count, work)
             total += gain
+        # The first row's components are not yet split along the basin's edge.
+        if not FLOW and 0 < k < len(y) - 1 and math.isnan(y[k, extent[0]]):
+            count = drop_escapes(work.pending[:count], theta, y, inputs, k, extent)
+            if count == 0:
+                return -math.inf, history
         key = moments(work.pending[:count], means, variances)
         for i in range(STATES):
             floor[i] = tol.floor**2 * variances[i] + (1e-13 * means[i]) ** 2
@@ -261,8 +267,8 @@ def forward(
                 copy(work.done[index], work.pending[index])
         crowding = count / tol.budget
         slack = 2.0 * slack * crowding**4 if crowding > 1.0 else max(0.5 * slack, 1.0)
-        if len(terms) and not RANKING:
-            terms[k] = total - before
+        if len(terms) and not RANKING and any_observed(y[k]):
+            terms[k], before = total - before, total
     if recording:
         last = starts[len(y) - 1]
         history, starts[len(y)] = with_room(history, last + count), last + count

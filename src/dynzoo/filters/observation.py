@@ -27,6 +27,9 @@ BOUNDED = blank("BOUNDED")  # whether the family is the uniform one
 TIGHTENING = 0.03  # of a flow's tolerance, for each level of accuracy
 BELOW_NOISE = 1e-3
 TIGHTEST = 1e-13
+DATA_MARGIN = 12.0  # in sigmas: no observed state lies further than this beyond the data
+
+type DataRange = tuple[int, float, float]  # a column, and the ends of its range
 
 
 @inline
@@ -122,6 +125,21 @@ def add_score(state: Any, row: Row, weight: float, by_theta: Any, by_state: Any)
 def noise_width(theta: Array, column: int, mean: float) -> float:
     """The standard deviation of a column's noise around this mean, or its like."""
     return family_curvature(mean, mean, theta[spread_index(column)], shape_of(theta)) ** -0.5
+
+
+@routine
+def data_range(theta: Array, y: Array) -> DataRange:
+    """The column with the most values, and their range widened by its width and the noise."""
+    best, most, lowest, highest = 0, 0, -1.0, 1.0
+    for column in range(COLUMNS):
+        seen, low, high = 0, math.inf, -math.inf
+        for k in range(len(y)):
+            if not math.isnan(y[k, column]):
+                seen, low, high = seen + 1, min(low, y[k, column]), max(high, y[k, column])
+        if seen > most:
+            best, most, lowest, highest = column, seen, low, high
+    margin = highest - lowest + DATA_MARGIN * noise_width(theta, best, highest)
+    return best, lowest - margin, highest + margin
 
 
 @routine
