@@ -23,7 +23,7 @@ from dynzoo.results import flat_values
 from dynzoo.sampling.evidence import log_evidence
 from dynzoo.sampling.job import Job, Outcome
 from dynzoo.sampling.likelihood_free import is_simulated, sample_by_simulation
-from dynzoo.sampling.misfit import find_misfit
+from dynzoo.sampling.misfit import NO_PATH, find_misfit
 from dynzoo.sampling.posterior import Posterior
 from dynzoo.sampling.strategy import sample_posterior
 from dynzoo.storage import FORMAT_VERSION
@@ -132,7 +132,10 @@ def run_fit(
 
 def _with_misfit(posterior: Posterior, outcome: Outcome, rng: np.random.Generator) -> Outcome:
     accuracy = max(outcome.accuracy, DEFAULT_ACCURACY)
-    if not (reason := find_misfit(posterior, outcome.sample, accuracy, rng)):
+    reason = find_misfit(posterior, outcome.sample, accuracy, rng)
+    # Where the filter failed its check, the paths may be at fault rather than the data.
+    is_in_doubt = reason == NO_PATH and outcome.correction and not outcome.correction.succeeded
+    if not reason or is_in_doubt:
         return outcome
     evidence, _ = log_evidence(posterior, outcome.sample, accuracy, rng)
     message = (

@@ -15,6 +15,7 @@ MAX_ROWS = 20_000
 FEWEST_ROWS = 10
 RARE = 3e-5  # the chance that one test fails on data that the model made
 LAGS, WINDOWS = (1, 2, 3), (8, 16, 32)
+NO_PATH = "no drawn path lies near a true orbit"
 WIDE = 1.5  # a sigma this many times the data's sd explains less than a constant
 
 
@@ -56,7 +57,7 @@ def _too_wide(term: Term, thetas: Array) -> str:
 
 def _unexplained(term: Term, thetas: Array, accuracy: int, rng: np.random.Generator) -> str:
     (rows, columns), count = term.data[0].shape, len(term.filter.system.state_names)
-    reason = "no drawn path lies near a true orbit"
+    reason = NO_PATH
     y, inputs = (each[:MAX_ROWS] for each in term.data[:2])
     for theta in thetas[:, None]:
         seed = int(rng.integers(MAX_SEED))
