@@ -1,5 +1,7 @@
 """Berliner's posterior for users' maps, chaos in several states, rounded data, and misfits."""
 
+from dataclasses import replace
+
 import numpy as np
 import pymc as pm
 import pytest
@@ -14,6 +16,8 @@ from dynzoo.filters.mixture import MIXTURE
 from dynzoo.likelihood import thetas_at
 from dynzoo.models import berliner, noise_free
 from dynzoo.rounding import find_rounding
+from dynzoo.sampling import strategy
+from dynzoo.sampling.misfit import NO_PATH
 from dynzoo.systems import henon, lorenz63, quadratic
 from zoo import fit, log_likelihoods, state_draws
 
@@ -321,3 +325,14 @@ def test_data_that_no_orbit_explains_are_marked(case):
         )
     assert idata.attrs["misfit"]
     assert np.isfinite(idata.attrs["log_evidence"])
+
+
+def test_paths_that_a_failed_filter_drew_do_not_accuse_the_data(monkeypatch):
+    real = strategy.correct
+    monkeypatch.setattr(strategy, "correct", lambda *a: replace(real(*a), succeeded=False))
+    monkeypatch.setattr(strategy, "MAX_STEERING_ACCURACY", 0)
+    monkeypatch.setattr("dynzoo.fitting.find_misfit", lambda *_: NO_PATH)
+    y = dz.simulate(quadratic, {"a": 1.8, "sigma": 0.1}, n=15, random_seed=1)["y"]
+    with pytest.warns(dz.ConvergenceWarning, match="a tighter filter"):
+        idata = dz.fit(berliner(quadratic, y), chains=2, draws=200, random_seed=1)
+    assert not idata.attrs["misfit"]
